@@ -1,0 +1,50 @@
+//! The `shadelate` command: arguments in, library calls out.
+
+mod args;
+mod output;
+mod progress;
+mod translate;
+
+use std::{io::Write, process::ExitCode};
+
+use anyhow::Result;
+use args::{Cli, Command};
+use clap::Parser;
+use shadelate::gpu::Adapter;
+
+fn main() -> ExitCode {
+    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("shadelate=warn")).init();
+    let report_panic = std::panic::take_hook();
+    // wgpu announces a lost device by a panic, which the library catches and returns as an error.
+    std::panic::set_hook(Box::new(move |panic| {
+        if !panic.payload_as_str().is_some_and(|message| message.starts_with("Error in Device::poll")) {
+            report_panic(panic);
+        }
+    }));
+
+    let outcome = match Cli::parse().command {
+        Command::Translate(args) => translate::run(&args),
+        Command::Devices => devices(),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // As in `shadelate translate book.txt | head`.
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+}
+
+fn devices() -> Result<()> {
+    let mut out = std::io::stdout().lock();
+    for (index, adapter) in pollster::block_on(Adapter::all()).iter().enumerate() {
+        writeln!(out, "{index:<4} {adapter}: {}, {}", adapter.class(), adapter.driver())?;
+    }
+    Ok(writeln!(out, "cpu  CPU: {} threads", rayon::current_num_threads())?)
+}

@@ -1,0 +1,88 @@
+//! The stages of attention, for one row at a time.
+
+use super::layers::dot;
+use crate::graph::{Attention, Keys, Row};
+
+/// Stands for minus infinity, as in the shaders.
+const MASKED: f32 = -1e30;
+
+/// Attention's settings, with the tables that they name.
+pub struct Heads<'a> {
+    pub settings: Attention,
+    pub cells: &'a [u32],
+    pub relative_bias: Option<&'a [f32]>,
+}
+
+impl Heads<'_> {
+    /// The cache cells of the keys that a row may see, in order.
+    fn visible(&self, row: &Row) -> &[u32] {
+        let (span, count) = match self.settings.keys {
+            Keys::Own => (row.own, row.own.count),
+            Keys::Causal => (row.own, row.own.count.min(row.position + 1)),
+            Keys::Source => (row.source, row.source.count),
+        };
+        &self.cells[span.first as usize..][..count as usize]
+    }
+
+    fn bias(&self, head: usize, row: &Row, key: usize) -> f32 {
+        self.relative_bias.map_or(0.0, |table| {
+            let entries = table.len() / self.settings.heads;
+            let entry = (key + entries / 2).saturating_sub(row.position as usize).min(entries - 1);
+            table[head * entries + entry]
+        })
+    }
+}
+
+pub fn cache_write<'a>(rows: &[Row], x: impl Iterator<Item = &'a [f32]>, cache: &mut [f32]) {
+    for (row, x) in rows.iter().zip(x) {
+        cache[row.cell as usize * x.len()..][..x.len()].copy_from_slice(x);
+    }
+}
+
+/// `q` is `[heads, head_size]`, `keys` is `[cells, heads, head_size]`, `scores` is `[heads, any]`.
+pub fn qk_scores(heads: &Heads<'_>, row: &Row, q: &[f32], keys: &[f32], scores: &mut [f32]) {
+    let Attention { head_size, scale, .. } = heads.settings;
+    let stride = scores.len() / heads.settings.heads;
+    scores.fill(MASKED);
+    for (j, &cell) in heads.visible(row).iter().enumerate() {
+        let key = &keys[cell as usize * q.len()..][..q.len()];
+        for (head, (q, key)) in q.chunks(head_size).zip(key.chunks(head_size)).enumerate() {
+            scores[head * stride + j] = scale * dot(q, key) + heads.bias(head, row, j);
+        }
+    }
+}
+
+/// Masked scores get a weight of zero, even if all are masked.
+pub fn softmax(scores: &mut [f32]) {
+    let largest = scores.iter().copied().fold(MASKED, f32::max);
+    for score in scores.iter_mut() {
+        *score = if *score <= MASKED { 0.0 } else { (*score - largest).exp() };
+    }
+    let sum: f32 = scores.iter().sum();
+    if sum != 0.0 {
+        scores.iter_mut().for_each(|score| *score /= sum);
+    }
+}
+
+/// `weights` is `[heads, any]`, `values` is `[cells, heads, head_size]`, `out` is `[heads, head_size]`.
+pub fn weighted_sum(heads: &Heads<'_>, row: &Row, weights: &[f32], values: &[f32], out: &mut [f32]) {
+    let head_size = heads.settings.head_size;
+    let stride = weights.len() / heads.settings.heads;
+    out.fill(0.0);
+    for (j, &cell) in heads.visible(row).iter().enumerate() {
+        let value = &values[cell as usize * out.len()..][..out.len()];
+        for (head, (out, value)) in out.chunks_mut(head_size).zip(value.chunks(head_size)).enumerate() {
+            let weight = weights[head * stride + j];
+            out.iter_mut().zip(value).for_each(|(out, value)| *out += weight * value);
+        }
+    }
+}
+
+/// The three stages in turn.
+pub fn attend(heads: &Heads<'_>, row: &Row, q: &[f32], keys: &[f32], values: &[f32], out: &mut [f32]) {
+    let count = heads.visible(row).len().max(1);
+    let mut scores = vec![0.0; heads.settings.heads * count];
+    qk_scores(heads, row, q, keys, &mut scores);
+    scores.chunks_mut(count).for_each(softmax);
+    weighted_sum(heads, row, &scores, values, out);
+}

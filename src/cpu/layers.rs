@@ -1,0 +1,104 @@
+//! The stages that treat each row on its own. Slices hold whole rows, one after another.
+
+use super::matrix::Matrix;
+use crate::graph::{Activation, NormKind, Row};
+
+/// The parameters of a dense layer.
+#[derive(Clone, Copy)]
+pub struct Layer<'a> {
+    pub weights: &'a Matrix,
+    pub bias: Option<&'a [f32]>,
+}
+
+/// The sum of `a[i] * b[i]`, kept in sixteen parts so that the compiler may use vector registers.
+pub fn dot(a: &[f32], b: &[f32]) -> f32 {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
+    let mut parts = [0.0; 16];
+    for (a, b) in a.iter().zip(b) {
+        parts = std::array::from_fn(|i| parts[i] + a[i] * b[i]);
+    }
+    let quarters: [f32; 4] = std::array::from_fn(|i| parts[i] + parts[i + 4] + parts[i + 8] + parts[i + 12]);
+    quarters.iter().sum::<f32>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f32>()
+}
+
+pub fn embed(rows: &[Row], table: &Matrix, scale: f32, out: &mut [f32]) {
+    for (row, out) in rows.iter().zip(out.chunks_mut(table.inputs)) {
+        for (i, out) in out.iter_mut().enumerate() {
+            *out = scale * table.get(row.token as usize, i);
+        }
+    }
+}
+
+pub fn positional_add(rows: &[Row], x: &[f32], positions: &[f32], out: &mut [f32]) {
+    let width = x.len() / rows.len();
+    out.copy_from_slice(x);
+    for (row, out) in rows.iter().zip(out.chunks_mut(width)) {
+        residual(&positions[row.position as usize * width..][..width], out);
+    }
+}
+
+pub fn norm(x: &[f32], kind: NormKind, gain: &[f32], bias: Option<&[f32]>, epsilon: f32, out: &mut [f32]) {
+    let width = gain.len();
+    for (x, out) in x.chunks(width).zip(out.chunks_mut(width)) {
+        let mean = match kind {
+            NormKind::Layer => x.iter().sum::<f32>() / width as f32,
+            NormKind::Rms => 0.0,
+        };
+        out.iter_mut().zip(x).for_each(|(out, x)| *out = x - mean);
+        let factor = 1.0 / (dot(out, out) / width as f32 + epsilon).sqrt();
+        out.iter_mut().zip(gain).for_each(|(out, gain)| *out = *out * factor * gain);
+        if let Some(bias) = bias {
+            residual(bias, out);
+        }
+    }
+}
+
+/// `out = scale * x Wᵀ + bias`, which is also the vocabulary projection.
+pub fn linear(x: &[f32], layer: Layer<'_>, scale: f32, out: &mut [f32]) {
+    layer.weights.multiply(x, scale, out);
+    if let Some(bias) = layer.bias {
+        out.chunks_mut(layer.weights.outputs).for_each(|out| residual(bias, out));
+    }
+}
+
+pub fn activate(activation: Activation, values: &mut [f32]) {
+    use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+    fn map(values: &mut [f32], f: impl Fn(f32) -> f32 + Sync) {
+        use rayon::prelude::*;
+        values.par_chunks_mut(4096).for_each(|part| part.iter_mut().for_each(|x| *x = f(*x)));
+    }
+    match activation {
+        Activation::Identity => {}
+        // Unlike `max`, this lets a NaN through to where it is reported.
+        Activation::Relu => map(values, |x| if x < 0.0 { 0.0 } else { x }),
+        Activation::Gelu => map(values, |x| 0.5 * x * (1.0 + libm::erff(x * FRAC_1_SQRT_2))),
+        Activation::GeluTanh => {
+            map(values, |x| 0.5 * x * (1.0 + (FRAC_2_PI.sqrt() * (x + 0.044715 * x * x * x)).tanh()))
+        }
+        Activation::Swish => map(values, |x| x / (1.0 + (-x).exp())),
+    }
+}
+
+pub fn ffn(x: &[f32], layer: Layer<'_>, activation: Activation, gate: Option<&[f32]>, out: &mut [f32]) {
+    linear(x, layer, 1.0, out);
+    activate(activation, out);
+    if let Some(gate) = gate {
+        multiply(gate, out);
+    }
+}
+
+pub fn residual(branch: &[f32], stream: &mut [f32]) {
+    stream.iter_mut().zip(branch).for_each(|(stream, branch)| *stream += branch);
+}
+
+pub fn multiply(gate: &[f32], out: &mut [f32]) {
+    out.iter_mut().zip(gate).for_each(|(out, gate)| *out *= gate);
+}
+
+pub fn concat(rows: usize, left: &[f32], right: &[f32], out: &mut [f32]) {
+    let parts = left.chunks(left.len() / rows).zip(right.chunks(right.len() / rows));
+    for ((left, right), out) in parts.zip(out.chunks_mut(out.len() / rows)) {
+        out[..left.len()].copy_from_slice(left);
+        out[left.len()..].copy_from_slice(right);
+    }
+}

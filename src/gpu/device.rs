@@ -1,0 +1,168 @@
+//! An open device, and its errors.
+
+use std::{
+    fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
+    pin::Pin,
+    sync::{Arc, OnceLock},
+};
+
+use super::{Class, Technique, Tuning, adapters::describe};
+use crate::{Error, Result};
+
+/// An open wgpu device, with the choices that suit it. Clones share the device.
+#[derive(Debug, Clone)]
+pub struct Gpu {
+    pub(super) device: wgpu::Device,
+    pub(super) queue: wgpu::Queue,
+    pub(super) info: wgpu::AdapterInfo,
+    pub(super) limits: wgpu::Limits,
+    pub(super) class: Class,
+    /// The sizes of the cooperative matrices that multiply f16 and sum in f32.
+    pub(super) fragments: Vec<usize>,
+    /// The cooperative kernel that has passed its self-test.
+    pub(super) cooperative: Option<Technique>,
+    pub(super) forced: Option<Technique>,
+    pub(super) tuning: Arc<Tuning>,
+    pub(super) runtime_checks: bool,
+    pub(super) lost: Arc<OnceLock<String>>,
+}
+
+/// The errors of some wgpu calls, which arrive later.
+pub(super) type Errors = Vec<Pin<Box<dyn Future<Output = Option<wgpu::Error>> + Send>>>;
+
+impl Gpu {
+    /// Uses a device that the caller has opened. Its callbacks are left as they are.
+    pub fn from_wgpu(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        let info = device.adapter_info();
+        Self {
+            class: Class::of(&info),
+            limits: device.limits(),
+            device,
+            queue,
+            info,
+            fragments: Vec::new(),
+            cooperative: None,
+            forced: None,
+            tuning: Arc::default(),
+            runtime_checks: false,
+            lost: Arc::default(),
+        }
+    }
+
+    pub(super) fn owning(
+        device: wgpu::Device,
+        queue: wgpu::Queue,
+        matrices: &[wgpu::CooperativeMatrixProperties],
+    ) -> Self {
+        use wgpu::CooperativeScalarType::{F16, F32};
+        let mut gpu = Self::from_wgpu(device, queue);
+        let lost = Arc::clone(&gpu.lost);
+        gpu.device.set_device_lost_callback(move |reason, message| {
+            lost.get_or_init(|| format!("{reason:?} {message}").trim().to_lowercase());
+        });
+        let needed =
+            wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX | wgpu::Features::SHADER_F16 | wgpu::Features::SUBGROUP;
+        if gpu.device.features().contains(needed) {
+            let offered = |&size: &usize| {
+                let wanted = ([size as u32; 3], F16, F32);
+                matrices.iter().any(|m| ([m.m_size, m.n_size, m.k_size], m.ab_type, m.cr_type) == wanted)
+            };
+            gpu.fragments = [16, 8].into_iter().filter(offered).collect();
+        }
+        gpu
+    }
+
+    /// The wgpu device, to share with other work.
+    pub fn device(&self) -> &wgpu::Device {
+        &self.device
+    }
+
+    /// What kind of device it is.
+    pub fn class(&self) -> Class {
+        self.class
+    }
+
+    /// Its name and driver, which together say whose measurements apply to it.
+    pub fn identity(&self) -> String {
+        format!("{self} {} {}", self.info.driver, self.info.driver_info)
+    }
+
+    /// Picks kernels and sizes as for another class, so that one adapter can test them all.
+    #[must_use]
+    pub fn posing_as(self, class: Class) -> Self {
+        Self { class, ..self }
+    }
+
+    /// Uses this technique for every node that it can run.
+    #[must_use]
+    pub fn forcing(self, technique: Technique) -> Self {
+        Self { forced: Some(technique), ..self }
+    }
+
+    /// Prefers measured winners to the built-in table.
+    #[must_use]
+    pub fn with_tuning(self, tuning: Tuning) -> Self {
+        Self { tuning: Arc::new(tuning), ..self }
+    }
+
+    /// Keeps wgpu's loop bounds and zeroes workgroup memory, at a cost in speed. Buffer accesses
+    /// are bounds-checked either way.
+    #[must_use]
+    pub fn with_runtime_checks(self) -> Self {
+        Self { runtime_checks: true, ..self }
+    }
+
+    /// The most bytes that one tensor, or one shard of a weight matrix, may take.
+    pub fn binding_limit(&self) -> u64 {
+        // Shaders compute addresses in 32 bits, and some drivers take them as signed.
+        self.limits.max_storage_buffer_binding_size.min(self.limits.max_buffer_size).min(i32::MAX as u64)
+    }
+
+    pub(super) fn has_subgroups(&self) -> bool {
+        self.device.features().contains(wgpu::Features::SUBGROUP)
+    }
+
+    /// Makes wgpu calls, and collects their errors where wgpu would panic.
+    pub(super) fn catching<T>(&self, calls: impl FnOnce() -> T) -> (T, Errors) {
+        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+        let scopes = [Validation, Internal, OutOfMemory].map(|filter| self.device.push_error_scope(filter));
+        let result = calls();
+        (result, scopes.into_iter().rev().map(|scope| Box::pin(scope.pop()) as _).collect())
+    }
+
+    /// Fails with the first of `errors`. A lost device or a failed allocation comes first, since
+    /// every later use of what it spoiled is an error too.
+    pub(super) async fn report(&self, errors: Errors) -> Result<()> {
+        if let Some(reason) = self.lost.get() {
+            return Err(Error::DeviceLost(format!("{self}: {reason}")));
+        }
+        for error in errors {
+            match error.await {
+                Some(wgpu::Error::OutOfMemory { .. }) => return Err(Error::OutOfMemory(format!("{self} is full"))),
+                Some(other) => return Err(Error::Device(other.to_string())),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Blocks until a submission, or else the latest, is done. In a browser it returns at once.
+    pub(super) fn wait(&self, submission_index: Option<wgpu::SubmissionIndex>) {
+        let wait = wgpu::PollType::Wait { submission_index, timeout: None };
+        // wgpu panics if the driver loses the device during the wait.
+        if catch_unwind(AssertUnwindSafe(|| self.device.poll(wait))).is_err() {
+            self.lost.get_or_init(|| "the driver reset it".into());
+        }
+    }
+
+    pub(super) fn is_lost(&self) -> bool {
+        self.lost.get().is_some()
+    }
+}
+
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&describe(&self.info))
+    }
+}

@@ -1,0 +1,133 @@
+//! Recording, submitting and reading back.
+
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::{
+    Gpu,
+    buffers::Buffers,
+    device::Errors,
+    plan::{Dispatch, Plans, prime},
+    readback::Readback,
+    timing,
+};
+use crate::{
+    Result,
+    graph::{Graph, PassId, WeightSource, Work},
+};
+
+/// The most multiplications in one command buffer: a third of a second on a weak integrated GPU.
+/// Windows resets a GPU that spends two seconds on one.
+const COMMAND_BUFFER_COST: usize = 25_000_000_000;
+
+pub(crate) struct GpuExecutor {
+    gpu: Gpu,
+    graph: Arc<Graph>,
+    buffers: Buffers,
+    plans: Plans,
+    pending: VecDeque<(Readback, Errors)>,
+    spare_readbacks: Vec<wgpu::Buffer>,
+    /// The time spent making plans.
+    pub compiling: Duration,
+}
+
+impl GpuExecutor {
+    pub async fn load(gpu: Gpu, graph: Arc<Graph>, weights: &dyn WeightSource) -> Result<Self> {
+        let (buffers, errors) = gpu.catching(|| Buffers::load(&gpu, &graph, weights));
+        gpu.report(errors).await?;
+        let (pending, spare_readbacks) = Default::default();
+        Ok(Self {
+            gpu,
+            graph,
+            buffers: buffers?,
+            plans: Plans::default(),
+            pending,
+            spare_readbacks,
+            compiling: Duration::ZERO,
+        })
+    }
+
+    /// How many dispatches a pass takes.
+    pub fn dispatches(&self, pass: PassId) -> usize {
+        let shards = |weights| self.buffers.shards(weights).len();
+        self.graph[pass].nodes.iter().map(|node| node.op.tensor("weights").map_or(1, shards)).sum()
+    }
+
+    fn plan(&mut self, pass: PassId, rows: usize) -> Result<Arc<[Dispatch]>> {
+        if let Some(plan) = self.plans.get(pass, rows) {
+            return Ok(plan);
+        }
+        let start = Instant::now();
+        let plan = self.plans.make(&self.gpu, &self.graph, &self.buffers, pass, rows)?;
+        prime(&self.gpu, &plan);
+        self.compiling += start.elapsed();
+        Ok(plan)
+    }
+
+    /// Queues the work. With `times`, it waits for each pass and appends its nodes' seconds.
+    pub fn submit(&mut self, work: &Work<'_>, times: Option<&mut Vec<f64>>) -> Result<()> {
+        let (readback, errors) = self.gpu.clone().catching(|| self.record(work, times));
+        self.pending.push_back((readback?, errors));
+        Ok(())
+    }
+
+    fn record(&mut self, work: &Work<'_>, times: Option<&mut Vec<f64>>) -> Result<Readback> {
+        let plans: Vec<_> =
+            work.runs.iter().map(|&(pass, rows)| Ok((self.plan(pass, rows)?, rows))).collect::<Result<_>>()?;
+        let gpu = &self.gpu;
+        for &(id, words) in work.writes {
+            gpu.queue.write_buffer(self.buffers.whole(id), 0, bytemuck::cast_slice(words));
+        }
+
+        let mut encoder = gpu.device.create_command_encoder(&Default::default());
+        if let Some(times) = times {
+            for (plan, rows) in &plans {
+                times.extend(timing::time_nodes(gpu, plan, *rows)?);
+            }
+        } else {
+            let mut dispatches =
+                plans.iter().flat_map(|(plan, rows)| plan.iter().map(move |dispatch| (dispatch, *rows))).peekable();
+            loop {
+                let mut pass = encoder.begin_compute_pass(&Default::default());
+                let mut cost = 0;
+                while let Some((dispatch, rows)) = dispatches.next_if(|_| cost < COMMAND_BUFFER_COST) {
+                    dispatch.record(gpu, &mut pass, rows);
+                    cost += dispatch.row_cost * rows;
+                }
+                drop(pass);
+                if dispatches.peek().is_none() {
+                    break;
+                }
+                let full = std::mem::replace(&mut encoder, gpu.device.create_command_encoder(&Default::default()));
+                gpu.queue.submit([full.finish()]);
+            }
+        }
+
+        let (tensor, words) = work.read;
+        let size = self.graph[tensor].bytes();
+        let spare = self.spare_readbacks.pop().filter(|buffer| buffer.size() >= size);
+        let buffer = spare.unwrap_or_else(|| Readback::buffer(gpu, size));
+        Ok(Readback::start(gpu, encoder, self.buffers.whole(tensor), buffer, 4 * words as u64))
+    }
+
+    /// Blocks until [`receive`](Self::receive) would not have to wait.
+    pub fn wait(&self) {
+        if let Some((readback, _)) = self.pending.front() {
+            readback.wait(&self.gpu);
+        }
+    }
+
+    /// What the oldest submission read.
+    pub async fn receive(&mut self) -> Option<Result<Vec<u32>>> {
+        let (readback, errors) = self.pending.pop_front()?;
+        if let Err(error) = self.gpu.report(errors).await {
+            return Some(Err(error));
+        }
+        let words = readback.words(&self.gpu).await;
+        self.spare_readbacks.push(readback.buffer);
+        Some(words)
+    }
+}

@@ -1,0 +1,84 @@
+//! The kernels of `shaders/fused/`.
+
+use super::{Job, Kernel, Technique};
+use crate::graph::{Attention, Op, Product, Store};
+
+impl Job<'_> {
+    pub(super) fn fused(&self, technique: Technique) -> Kernel {
+        match *self.op {
+            Op::Product(product) => self.product(product, technique),
+            Op::Attend { attention, .. } => {
+                let kernel = self.attend(attention, technique).with("HEAD_QUADS", attention.head_size / 4);
+                self.with_attention(kernel, attention)
+            }
+            _ => unreachable!("only fused ops have techniques"),
+        }
+    }
+
+    fn product(&self, product: Product, technique: Technique) -> Kernel {
+        let [rows, columns] = technique.tile();
+        let tiled = |file, threads| Kernel::per_tile(file, threads, rows, self.features.len().div_ceil(columns));
+        let kernel = match technique {
+            // About four loads of each weight row an invocation: enough to have some in flight.
+            Technique::Matvec { .. } => {
+                tiled("fused/matvec", (self.width("x") / 16).next_power_of_two().clamp(32, 128))
+            }
+            Technique::Tiled { depth, .. } => tiled("fused/matmul_tiled", 256)
+                .with("DEPTH", depth)
+                .with("OWN_ROWS", rows / 16)
+                .with("OWN_COLUMNS", columns / 16)
+                .with("X_LOADS", rows * depth / 256)
+                .with("W_LOADS", columns * depth / 256),
+            Technique::Simd { .. } => {
+                let lanes = if self.gpu.has_subgroups() { self.gpu.info.subgroup_min_size.min(8) as usize } else { 8 };
+                let shuffles = self.gpu.has_subgroups() && rows >= lanes;
+                let sharers = if shuffles { lanes } else { 1 };
+                tiled("fused/matmul_simd", lanes)
+                    .choose("lanes", if shuffles { "shuffled" } else { "alone" })
+                    .with("SHARERS", sharers)
+                    .with("X_LOADS", rows / sharers)
+                    .with("OWN_COLUMNS", columns / lanes)
+            }
+            Technique::Cooperative { fragment, subgroup } => tiled("fused/matmul_cooperative", 4 * subgroup)
+                .choose("fragment", fragment)
+                .with("FRAGMENTS", 32 / fragment),
+            _ => unreachable!("{technique} is no product"),
+        };
+        let combine: u32 = match product.store {
+            Store::Write(_) | Store::Cache { .. } => 0,
+            Store::Add(_) => 1,
+            Store::Multiply(_) => 2,
+        };
+        kernel
+            .with("TILE_ROWS", rows)
+            .with("TILE_COLUMNS", columns)
+            .with("WIDTH", self.width("out"))
+            .with("CACHE_WIDTH", self.width("keys"))
+            .with("COMBINE", combine)
+            .with("HAS_NORM", product.norm.is_some())
+            .with("EPSILON", product.norm.map_or(0.0, |norm| norm.epsilon))
+            .with("SCALE", product.scale)
+            .with("ACTIVATION", product.activation as u32)
+    }
+
+    fn attend(&self, attention: Attention, technique: Technique) -> Kernel {
+        let quads = attention.head_size / 4;
+        match technique {
+            Technique::AttentionSerial => Kernel::per_tile("fused/attention_serial", 8, 8, attention.heads),
+            Technique::AttentionDecode => Kernel::per_tile("fused/attention_decode", 64, 1, attention.heads),
+            Technique::AttentionTiled => {
+                let (mut queries, mut keys) = (attention.sharing.clamp(2, 16), 16);
+                let bytes = |queries, keys| (queries + 2 * keys) * (quads + 1) * 16 + queries * keys * 4;
+                while bytes(queries, keys) > self.gpu.limits.max_compute_workgroup_storage_size as usize {
+                    keys /= 2;
+                    queries = queries.min(keys);
+                }
+                Kernel::per_tile("fused/attention_tiled", queries * keys, queries, attention.heads)
+                    .with("QUERIES", queries)
+                    .with("KEYS", keys)
+                    .with("OWN_QUADS", quads.div_ceil(keys))
+            }
+            _ => unreachable!("{technique} is no attention"),
+        }
+    }
+}

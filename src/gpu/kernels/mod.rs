@@ -1,0 +1,121 @@
+//! From an op to a shader: its file, its constants and its grid.
+//!
+//! Shapes are constants of the shader, so the driver can fold them. Bindings need no table: they
+//! are matched by name, between the shader's source and [`Op::tensors`].
+
+mod fused;
+mod search;
+mod stages;
+
+use std::ops::Range;
+
+use super::{
+    Class, Gpu, Technique,
+    source::{Literal, Shader},
+    technique::precision,
+};
+use crate::graph::{Attention, Graph, Keys, Op};
+
+/// How many workgroups a number of rows needs.
+#[derive(Debug, Clone, Copy)]
+pub struct Grid {
+    rows_per_tile: usize,
+    items_per_tile: usize,
+    items_per_workgroup: usize,
+}
+
+impl Grid {
+    pub fn workgroups(self, rows: usize) -> usize {
+        (rows.div_ceil(self.rows_per_tile) * self.items_per_tile).div_ceil(self.items_per_workgroup)
+    }
+}
+
+/// A shader, and how to dispatch it.
+#[derive(Debug, Clone)]
+pub struct Kernel {
+    pub shader: Shader,
+    pub grid: Grid,
+}
+
+/// A node, or one shard's part of it, to find a kernel for.
+pub struct Job<'a> {
+    pub gpu: &'a Gpu,
+    pub graph: &'a Graph,
+    pub op: &'a Op,
+    /// The rows of its weight matrix that this dispatch covers.
+    pub features: Range<usize>,
+}
+
+impl Job<'_> {
+    pub fn kernel(&self, technique: Option<Technique>) -> Kernel {
+        let kernel = match technique {
+            Some(technique) => self.fused(technique),
+            None => self.stage().unwrap_or_else(|| self.search()),
+        };
+        let kernel = kernel.choose("reduction", if self.gpu.has_subgroups() { "subgroups" } else { "tree" });
+        let kernel = kernel.with("HAS_BIAS", self.has("bias"));
+        if !self.has("weights") {
+            return kernel;
+        }
+        kernel
+            .choose("precision", precision(self.graph, self.op))
+            .with("INPUTS", self.width("weights"))
+            .with("QUADS", self.width("weights").div_ceil(4))
+            .with("FIRST_FEATURE", self.features.start)
+            .with("FEATURES", self.features.len())
+    }
+
+    fn has(&self, role: &str) -> bool {
+        self.op.tensor(role).is_some()
+    }
+
+    /// The columns of the tensor bound as `role`, or zero if there is none.
+    fn width(&self, role: &str) -> usize {
+        self.op.tensor(role).map_or(0, |id| self.graph[id].columns)
+    }
+
+    /// The size of a workgroup that has barriers. On a software adapter each costs a switch between
+    /// coroutines, unless the workgroup is one SIMD register.
+    fn team(&self, on_hardware: usize) -> usize {
+        if self.gpu.class == Class::Software { 8 } else { on_hardware }
+    }
+
+    fn with_attention(&self, kernel: Kernel, attention: Attention) -> Kernel {
+        kernel
+            .with("HEADS", attention.heads)
+            .with("HEAD_SIZE", attention.head_size)
+            .with("SCALE", attention.scale)
+            .with("CAUSAL", attention.keys == Keys::Causal)
+            .with("CROSS", attention.keys == Keys::Source)
+            .with("HAS_RELATIVE_BIAS", self.has("relative_bias"))
+            .with("MAX_DISTANCE", self.width("relative_bias") / 2)
+    }
+}
+
+impl Kernel {
+    fn new(file: &str, threads: usize, grid: Grid) -> Self {
+        let shader = Shader { file: format!("{file}.wgsl"), constants: Vec::new(), choices: Vec::new() };
+        Self { shader, grid }.with("THREADS", threads)
+    }
+
+    /// One invocation for each of a row's `items`.
+    fn per_item(file: &str, items: usize) -> Self {
+        const THREADS: usize = 64;
+        Self::new(file, THREADS, Grid { rows_per_tile: 1, items_per_tile: items, items_per_workgroup: THREADS })
+    }
+
+    /// `workgroups` for each run of `rows` rows.
+    fn per_tile(file: &str, threads: usize, rows: usize, workgroups: usize) -> Self {
+        Self::new(file, threads, Grid { rows_per_tile: rows, items_per_tile: workgroups, items_per_workgroup: 1 })
+    }
+
+    fn with(mut self, name: &'static str, value: impl Literal) -> Self {
+        self.shader.constants.push((name, value.literal()));
+        self
+    }
+
+    fn choose(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.shader.choices.push((name, value.to_string()));
+        self
+    }
+}

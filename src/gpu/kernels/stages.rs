@@ -1,0 +1,39 @@
+//! The kernels of `shaders/stages/`.
+
+use super::{Job, Kernel};
+use crate::graph::{NormKind, Op};
+
+impl Job<'_> {
+    pub(super) fn stage(&self) -> Option<Kernel> {
+        let file = &format!("stages/{}", self.op.name());
+        let elementwise = |role| Kernel::per_item(file, self.width(role)).with("WIDTH", self.width(role));
+        let dense = || Kernel::per_item(file, self.features.len()).with("WIDTH", self.width("out"));
+        Some(match *self.op {
+            Op::Embed { scale, .. } => elementwise("out").with("SCALE", scale),
+            Op::PositionalAdd { .. } | Op::CacheWrite { .. } => elementwise("x"),
+            Op::Residual { .. } => elementwise("stream"),
+            Op::Concat { .. } => elementwise("out").with("LEFT_WIDTH", self.width("left")),
+            Op::Norm { norm, .. } => Kernel::per_tile(file, self.team(128), 1, 1)
+                .with("WIDTH", self.width("x"))
+                .with("SUBTRACT_MEAN", norm.kind == NormKind::Layer)
+                .with("EPSILON", norm.epsilon),
+            Op::Linear { .. } => dense(),
+            Op::Ffn { activation, .. } => dense().with("ACTIVATION", activation as u32).with("GATED", self.has("gate")),
+            Op::VocabProjection { scale, .. } => dense().with("SCALE", scale),
+            Op::Softmax { groups, .. } => Kernel::per_tile(file, self.team(64), 1, groups)
+                .with("GROUPS", groups)
+                .with("LENGTH", self.width("x") / groups),
+            Op::QkScores { attention, .. } => {
+                self.with_attention(elementwise("scores"), attention).with("MAX_KEYS", attention.max_keys)
+            }
+            Op::WeightedSum { attention, .. } => {
+                self.with_attention(elementwise("out"), attention).with("MAX_KEYS", attention.max_keys)
+            }
+            Op::CrossAttention { attention, .. } => {
+                let kernel = Kernel::per_tile(file, self.team(64), 1, attention.heads);
+                self.with_attention(kernel, attention).with("MAX_KEYS", attention.max_keys)
+            }
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,20 @@
+//! The executor on wgpu: one WGSL dispatch a node. No other module uses wgpu.
+
+mod adapters;
+mod buffers;
+mod device;
+mod executor;
+mod kernels;
+mod pipeline;
+mod plan;
+mod readback;
+mod self_test;
+mod source;
+mod technique;
+mod timing;
+
+pub use adapters::{Adapter, Class, Profile};
+pub use device::Gpu;
+pub(crate) use executor::GpuExecutor;
+pub(crate) use source::fingerprint;
+pub use technique::{Technique, Tuning};

@@ -1,0 +1,110 @@
+//! A pass made ready to record: pipelines and bind groups, made once and used at every step.
+
+use std::{collections::HashMap, sync::Arc};
+
+use super::{
+    Class, Gpu,
+    buffers::Buffers,
+    kernels::{Grid, Job},
+    pipeline::Pipeline,
+    source::Shader,
+};
+use crate::{
+    Result,
+    graph::{Graph, Pass, PassId},
+};
+
+pub struct Dispatch {
+    /// The index of its node in the pass.
+    pub node: usize,
+    /// Multiplications for each row, as far as they are in a matrix product.
+    pub row_cost: usize,
+    pipeline: wgpu::ComputePipeline,
+    bindings: wgpu::BindGroup,
+    grid: Grid,
+}
+
+impl Dispatch {
+    pub fn record(&self, gpu: &Gpu, pass: &mut wgpu::ComputePass<'_>, rows: usize) {
+        let workgroups = self.grid.workgroups(rows);
+        let lines = workgroups.div_ceil(gpu.limits.max_compute_workgroups_per_dimension as usize).max(1);
+        pass.set_pipeline(&self.pipeline);
+        pass.set_bind_group(0, &self.bindings, &[]);
+        pass.dispatch_workgroups(workgroups.div_ceil(lines) as u32, lines as u32, 1);
+    }
+}
+
+/// The plans made so far. A pass has one for each power of two of rows, since kernels differ.
+#[derive(Default)]
+pub struct Plans {
+    plans: HashMap<(PassId, usize), Arc<[Dispatch]>>,
+    pipelines: HashMap<Shader, Pipeline>,
+}
+
+impl Plans {
+    pub fn get(&self, pass: PassId, rows: usize) -> Option<Arc<[Dispatch]>> {
+        self.plans.get(&(pass, rows.next_power_of_two())).cloned()
+    }
+
+    pub fn make(
+        &mut self,
+        gpu: &Gpu,
+        graph: &Graph,
+        buffers: &Buffers,
+        pass: PassId,
+        rows: usize,
+    ) -> Result<Arc<[Dispatch]>> {
+        let rows = rows.next_power_of_two();
+        let mut plan = Vec::new();
+        for node in 0..graph[pass].nodes.len() {
+            plan.extend(self.node(gpu, graph, buffers, &graph[pass], node, rows)?);
+        }
+        Ok(Arc::clone(self.plans.entry((pass, rows)).or_insert(plan.into())))
+    }
+
+    /// One dispatch, or one for each shard of the node's weights.
+    fn node(
+        &mut self,
+        gpu: &Gpu,
+        graph: &Graph,
+        buffers: &Buffers,
+        pass: &Pass,
+        node: usize,
+        rows: usize,
+    ) -> Result<Vec<Dispatch>> {
+        let op = &pass.nodes[node].op;
+        let technique = gpu.technique(graph, op, rows);
+        let weights = op.tensor("weights");
+        let mut dispatches = Vec::new();
+        for shard in buffers.shards(weights.unwrap_or(pass.rows)) {
+            let kernel = Job { gpu, graph, op, features: shard.rows.clone() }.kernel(technique);
+            if !self.pipelines.contains_key(&kernel.shader) {
+                let pipeline = Pipeline::compile(gpu, &kernel.shader)?;
+                self.pipelines.insert(kernel.shader.clone(), pipeline);
+            }
+            let pipeline = &self.pipelines[&kernel.shader];
+            let bindings = pipeline.bind(gpu, |binding, name| match name {
+                "rows" => buffers.whole(pass.rows),
+                "weights" => &shard.buffer,
+                _ => op.tensor(name).map_or(buffers.placeholder(binding), |id| buffers.whole(id)),
+            });
+            let row_cost = weights.and(op.tensor("x")).map_or(0, |x| graph[x].columns * shard.rows.len());
+            dispatches.push(Dispatch { node, row_cost, pipeline: pipeline.inner.clone(), bindings, grid: kernel.grid });
+        }
+        Ok(dispatches)
+    }
+}
+
+/// Software drivers make their machine code at a pipeline's first dispatch. Dispatching no rows
+/// has them do it now, where it is counted as compilation.
+pub fn prime(gpu: &Gpu, plan: &[Dispatch]) {
+    if gpu.class != Class::Software {
+        return;
+    }
+    let mut encoder = gpu.device.create_command_encoder(&Default::default());
+    let mut pass = encoder.begin_compute_pass(&Default::default());
+    plan.iter().for_each(|dispatch| dispatch.record(gpu, &mut pass, 0));
+    drop(pass);
+    gpu.queue.submit([encoder.finish()]);
+    gpu.wait(None);
+}

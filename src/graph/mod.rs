@@ -1,0 +1,192 @@
+//! The pipeline graph: labelled ops over shaped tensors, as plain data.
+//!
+//! A [`Graph`] needs no device. An [`Executor`](crate::Executor) runs it, as one WGSL dispatch or
+//! one plain function a node. `examples/walkthrough` builds a small one by hand.
+
+mod op;
+mod rows;
+pub mod search;
+mod shapes;
+mod weights;
+
+use std::{fmt, ops::Index};
+
+pub use op::{Activation, Attention, Dense, Keys, Norm, NormKind, Op, Product, RmsNorm, Store};
+pub use rows::{NO_TOKEN, Row, Span};
+pub use weights::{NoWeights, Precision, Values, WeightSource};
+pub(crate) use weights::{int8_scale, to_int8};
+
+/// Names a tensor of a [`Graph`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct TensorId(pub(crate) usize);
+
+/// Names a pass of a [`Graph`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct PassId(pub(crate) usize);
+
+/// A row-major matrix of 32-bit elements.
+#[derive(Debug, Clone)]
+pub struct Tensor {
+    /// For messages and printing.
+    pub name: String,
+    /// For an activation this is a capacity: a row table says how many rows are live.
+    pub rows: usize,
+    /// Elements in a row.
+    pub columns: usize,
+    /// What it holds.
+    pub contents: Contents,
+}
+
+/// What a [`Tensor`] holds.
+#[derive(Debug, Clone)]
+pub enum Contents {
+    /// Floats that nodes or the host write. They start as zeros.
+    Activations,
+    /// Tables and state that nodes or the host write. They start as zeros.
+    Words,
+    /// Floats that never change.
+    Constant(Values),
+    /// A weight matrix with one row an output feature, in the layout that its executor likes.
+    Weights(Values, Precision),
+}
+
+impl Tensor {
+    /// How many elements it has.
+    pub fn elements(&self) -> usize {
+        self.rows * self.columns
+    }
+
+    /// The memory that it takes.
+    pub fn bytes(&self) -> u64 {
+        let row_bytes = match self.contents {
+            Contents::Weights(_, precision) => precision.row_bytes(self.columns),
+            _ => self.columns * 4,
+        };
+        self.rows as u64 * row_bytes as u64
+    }
+}
+
+/// One op at its place in a model.
+#[derive(Debug, Clone)]
+pub struct Node {
+    /// Such as `decoder.3.cross.scores`.
+    pub label: String,
+    /// What it computes.
+    pub op: Op,
+}
+
+/// Nodes that run in order over the same rows, such as the encoder or one step of the decoder.
+#[derive(Debug, Clone)]
+pub struct Pass {
+    /// For messages and printing.
+    pub name: String,
+    /// The row table: a count, then an entry for each row.
+    pub rows: TensorId,
+    /// In the order that they run.
+    pub nodes: Vec<Node>,
+}
+
+/// Tensors, and the passes that work on them.
+#[derive(Debug, Clone, Default)]
+pub struct Graph {
+    tensors: Vec<Tensor>,
+    passes: Vec<Pass>,
+}
+
+impl Graph {
+    /// Adds a tensor.
+    pub fn tensor(&mut self, name: &str, [rows, columns]: [usize; 2], contents: Contents) -> TensorId {
+        self.tensors.push(Tensor { name: name.to_owned(), rows, columns, contents });
+        TensorId(self.tensors.len() - 1)
+    }
+
+    /// Adds a tensor of floats for nodes or the host to write.
+    pub fn activations(&mut self, name: &str, shape: [usize; 2]) -> TensorId {
+        self.tensor(name, shape, Contents::Activations)
+    }
+
+    /// Adds a table for nodes or the host to write.
+    pub fn words(&mut self, name: &str, shape: [usize; 2]) -> TensorId {
+        self.tensor(name, shape, Contents::Words)
+    }
+
+    /// Adds a constant with the given values.
+    pub fn constant(&mut self, name: &str, shape: [usize; 2], values: &[f32]) -> TensorId {
+        self.tensor(name, shape, Contents::Constant(Values::Given(values.into())))
+    }
+
+    /// Adds an f32 weight matrix of shape `[outputs, inputs]` with the given values.
+    pub fn weights(&mut self, name: &str, shape: [usize; 2], values: &[f32]) -> TensorId {
+        self.tensor(name, shape, Contents::Weights(Values::Given(values.into()), Precision::F32))
+    }
+
+    /// Adds an empty pass, with a table for up to `capacity` [`Row`]s.
+    pub fn pass(&mut self, name: &str, capacity: usize) -> PassId {
+        self.pass_of(name, capacity, Row::WORDS)
+    }
+
+    /// Adds an empty pass whose table has entries of another size than a [`Row`].
+    pub fn pass_of(&mut self, name: &str, capacity: usize, entry_words: usize) -> PassId {
+        let rows = self.words(&format!("{name}.rows"), [1, 1 + capacity * entry_words]);
+        self.passes.push(Pass { name: name.to_owned(), rows, nodes: Vec::new() });
+        PassId(self.passes.len() - 1)
+    }
+
+    /// Appends a node to a pass.
+    pub fn push(&mut self, pass: PassId, label: &str, op: Op) {
+        self.passes[pass.0].nodes.push(Node { label: label.to_owned(), op });
+    }
+
+    /// Every tensor, in the order added.
+    pub fn tensors(&self) -> impl Iterator<Item = (TensorId, &Tensor)> {
+        self.tensors.iter().enumerate().map(|(index, tensor)| (TensorId(index), tensor))
+    }
+
+    /// Every pass, in the order added.
+    pub fn passes(&self) -> impl Iterator<Item = (PassId, &Pass)> {
+        self.passes.iter().enumerate().map(|(index, pass)| (PassId(index), pass))
+    }
+}
+
+impl Index<TensorId> for Graph {
+    type Output = Tensor;
+
+    fn index(&self, id: TensorId) -> &Tensor {
+        &self.tensors[id.0]
+    }
+}
+
+impl Index<PassId> for Graph {
+    type Output = Pass;
+
+    fn index(&self, id: PassId) -> &Pass {
+        &self.passes[id.0]
+    }
+}
+
+impl fmt::Display for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for pass in &self.passes {
+            writeln!(f, "{}:", pass.name)?;
+            for node in &pass.nodes {
+                write!(f, "  {:<28} {:<17}", node.label, node.op.name())?;
+                for (role, id) in node.op.tensors() {
+                    write!(f, " {role}[{}, {}]", self[id].rows, self[id].columns)?;
+                }
+                writeln!(f)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What an executor does in one go: it writes, then runs, then reads.
+#[derive(Debug, Clone, Copy)]
+pub struct Work<'a> {
+    /// Words to put at the start of each tensor.
+    pub writes: &'a [(TensorId, &'a [u32])],
+    /// Passes in order, each with an upper bound on the count in its row table.
+    pub runs: &'a [(PassId, usize)],
+    /// A tensor, and how many of its first words to bring back.
+    pub read: (TensorId, usize),
+}

@@ -1,0 +1,285 @@
+use super::{
+    TensorId,
+    search::{Layout, Rules},
+};
+
+/// A function applied to each element. The numbers are those of `shaders/lib/activation.wgsl`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Activation {
+    /// No change.
+    Identity = 0,
+    /// `max(x, 0)`.
+    Relu = 1,
+    /// `x Φ(x)`.
+    Gelu = 2,
+    /// The tanh approximation of GELU.
+    GeluTanh = 3,
+    /// `x sigmoid(x)`, also called SiLU.
+    Swish = 4,
+}
+
+/// The two ways to normalise a row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NormKind {
+    /// To a mean of zero and a variance of one.
+    Layer,
+    /// To a root mean square of one.
+    Rms,
+}
+
+/// A normalisation and its parameters.
+#[derive(Debug, Clone, Copy)]
+pub struct Norm {
+    /// Whether the mean is subtracted.
+    pub kind: NormKind,
+    /// A constant `[1, width]`.
+    pub gain: TensorId,
+    /// A constant `[1, width]`.
+    pub bias: Option<TensorId>,
+    /// Added to the variance.
+    pub epsilon: f32,
+}
+
+/// The normalisation that a [`Product`] can apply to its input.
+#[derive(Debug, Clone, Copy)]
+pub struct RmsNorm {
+    /// A constant `[1, inputs]`.
+    pub gain: TensorId,
+    /// Added to the mean square.
+    pub epsilon: f32,
+}
+
+/// The parameters of `x Wᵀ + bias`.
+#[derive(Debug, Clone, Copy)]
+pub struct Dense {
+    /// A weight matrix `[outputs, inputs]`.
+    pub weights: TensorId,
+    /// A constant `[1, outputs]`.
+    pub bias: Option<TensorId>,
+}
+
+/// Which keys a row attends to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Keys {
+    /// All of [`Row::own`](super::Row::own).
+    Own,
+    /// Those of [`Row::own`](super::Row::own) up to the row's position.
+    Causal,
+    /// All of [`Row::source`](super::Row::source).
+    Source,
+}
+
+/// The settings of multi-head attention.
+#[derive(Debug, Clone, Copy)]
+pub struct Attention {
+    /// How many heads a row has.
+    pub heads: usize,
+    /// Elements in a head.
+    pub head_size: usize,
+    /// Multiplies each dot product.
+    pub scale: f32,
+    /// Which keys a row sees.
+    pub keys: Keys,
+    /// The cell table that the rows' spans point into.
+    pub cells: TensorId,
+    /// No span is longer.
+    pub max_keys: usize,
+    /// A constant `[heads, 2 * max distance + 1]`, added to scores by the key's distance.
+    pub relative_bias: Option<TensorId>,
+    /// How many neighbouring rows tend to have the same keys. It affects only speed.
+    pub sharing: usize,
+}
+
+impl Attention {
+    /// Whether [`Op::Attend`] takes heads of this size.
+    pub fn can_fuse(head_size: usize) -> bool {
+        head_size.is_multiple_of(4) && head_size <= 256
+    }
+}
+
+/// What a [`Product`] does with its result.
+#[derive(Debug, Clone, Copy)]
+pub enum Store {
+    /// Replaces the tensor's rows.
+    Write(TensorId),
+    /// Adds to them: a residual connection.
+    Add(TensorId),
+    /// Multiplies them: a gate.
+    Multiply(TensorId),
+    /// Splits the result into equal parts, and writes keys and values to each row's cell.
+    Cache {
+        /// Takes the first part, if there are three.
+        queries: Option<TensorId>,
+        /// `[cells, width]`.
+        keys: TensorId,
+        /// `[cells, width]`.
+        values: TensorId,
+    },
+}
+
+/// `activation(scale * norm(x) Wᵀ + bias)` in one dispatch. Inputs come in fours.
+#[derive(Debug, Clone, Copy)]
+pub struct Product {
+    /// The input.
+    pub x: TensorId,
+    /// Applied to the input first.
+    pub norm: Option<RmsNorm>,
+    /// The weights and bias.
+    pub dense: Dense,
+    /// Multiplies the sum, before the bias.
+    pub scale: f32,
+    /// Applied last.
+    pub activation: Activation,
+    /// Where the result goes.
+    pub store: Store,
+}
+
+/// A computation over the live rows of a pass: one shader, and one CPU function.
+///
+/// Each shader's header gives its formula, and the shapes of the tensors named here.
+#[derive(Debug, Clone)]
+#[allow(missing_docs, reason = "the fields are the shader's bindings, documented there")]
+#[non_exhaustive]
+pub enum Op {
+    /// Looks up each row's token.
+    Embed { table: TensorId, scale: f32, out: TensorId },
+    /// Adds the vector for each row's position.
+    PositionalAdd { x: TensorId, positions: TensorId, out: TensorId },
+    /// Normalises each row.
+    Norm { x: TensorId, norm: Norm, out: TensorId },
+    /// A dense layer.
+    Linear { x: TensorId, dense: Dense, out: TensorId },
+    /// The hidden layer of a feed-forward network.
+    Ffn { x: TensorId, dense: Dense, activation: Activation, gate: Option<TensorId>, out: TensorId },
+    /// The logit of every token.
+    VocabProjection { x: TensorId, dense: Dense, scale: f32, out: TensorId },
+    /// Adds `branch` to `stream`.
+    Residual { branch: TensorId, stream: TensorId },
+    /// Joins two rows end to end.
+    Concat { left: TensorId, right: TensorId, out: TensorId },
+    /// Copies each row to its cache cell.
+    CacheWrite { x: TensorId, cache: TensorId },
+    /// QKᵀ, masked.
+    QkScores { q: TensorId, keys: TensorId, attention: Attention, scores: TensorId },
+    /// Softmax over each of a row's `groups` equal parts.
+    Softmax { x: TensorId, groups: usize, out: TensorId },
+    /// The values, averaged by `weights`.
+    WeightedSum { weights: TensorId, values: TensorId, attention: Attention, out: TensorId },
+    /// Scores, softmax and weighted sum in one plain shader.
+    CrossAttention { q: TensorId, keys: TensorId, values: TensorId, attention: Attention, out: TensorId },
+    /// Fused: a dense layer with what comes before and after it.
+    Product(Product),
+    /// Fused: attention by online softmax. Head sizes come in fours, up to 256.
+    Attend { q: TensorId, keys: TensorId, values: TensorId, attention: Attention, out: TensorId },
+    /// Writes words into `state`. Its pass's table holds pairs of address and value.
+    Patch { state: TensorId },
+    /// Writes its pass's row table from the unfinished sentences.
+    Schedule { sentences: TensorId, outcomes: TensorId, layout: Layout, rules: Rules },
+    /// Reduces each chunk of logits to what the search needs.
+    Summarize { logits: TensorId, rules: Rules, summaries: TensorId },
+    /// Each row's likeliest tokens.
+    TopK { logits: TensorId, summaries: TensorId, rules: Rules, candidates: TensorId },
+    /// Extends, reorders and finishes beams.
+    BeamStep { candidates: TensorId, sentences: TensorId, outcomes: TensorId, layout: Layout, rules: Rules },
+}
+
+impl Op {
+    /// The name of its CPU function and, for all but fused ops, of its shader.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Embed { .. } => "embed",
+            Self::PositionalAdd { .. } => "positional_add",
+            Self::Norm { .. } => "norm",
+            Self::Linear { .. } => "linear",
+            Self::Ffn { .. } => "ffn",
+            Self::VocabProjection { .. } => "vocab_projection",
+            Self::Residual { .. } => "residual",
+            Self::Concat { .. } => "concat",
+            Self::CacheWrite { .. } => "cache_write",
+            Self::QkScores { .. } => "qk_scores",
+            Self::Softmax { .. } => "softmax",
+            Self::WeightedSum { .. } => "weighted_sum",
+            Self::CrossAttention { .. } => "cross_attention",
+            Self::Product(_) => "product",
+            Self::Attend { .. } => "attend",
+            Self::Patch { .. } => "patch",
+            Self::Schedule { .. } => "schedule",
+            Self::Summarize { .. } => "summarize",
+            Self::TopK { .. } => "top_k",
+            Self::BeamStep { .. } => "beam_step",
+        }
+    }
+
+    /// The tensors that it uses, under the names of its shader's bindings.
+    pub fn tensors(&self) -> Vec<(&'static str, TensorId)> {
+        // Each value is a tensor or an optional one.
+        macro_rules! named {
+            ($($name:ident: $tensor:expr),*) => {
+                [$((stringify!($name), Option::from($tensor))),*]
+                    .into_iter()
+                    .filter_map(|(name, tensor)| Some((name, tensor?)))
+                    .collect()
+            };
+        }
+        match *self {
+            Self::Embed { table, out, .. } => named!(weights: table, out: out),
+            Self::PositionalAdd { x, positions, out } => named!(x: x, positions: positions, out: out),
+            Self::Norm { x, norm, out } => named!(x: x, gain: norm.gain, bias: norm.bias, out: out),
+            Self::Linear { x, dense, out } | Self::VocabProjection { x, dense, out, .. } => {
+                named!(x: x, weights: dense.weights, bias: dense.bias, out: out)
+            }
+            Self::Ffn { x, dense, gate, out, .. } => {
+                named!(x: x, weights: dense.weights, bias: dense.bias, gate: gate, out: out)
+            }
+            Self::Residual { branch, stream } => named!(branch: branch, stream: stream),
+            Self::Concat { left, right, out } => named!(left: left, right: right, out: out),
+            Self::CacheWrite { x, cache } => named!(x: x, cache: cache),
+            Self::QkScores { q, keys, attention: a, scores } => {
+                named!(cells: a.cells, q: q, keys: keys, relative_bias: a.relative_bias, scores: scores)
+            }
+            Self::Softmax { x, out, .. } => named!(x: x, out: out),
+            Self::WeightedSum { weights, values, attention, out } => {
+                named!(cells: attention.cells, attention: weights, values: values, out: out)
+            }
+            Self::CrossAttention { q, keys, values, attention: a, out }
+            | Self::Attend { q, keys, values, attention: a, out } => {
+                named!(cells: a.cells, q: q, keys: keys, values: values, relative_bias: a.relative_bias, out: out)
+            }
+            Self::Product(Product { x, norm, dense, store, .. }) => {
+                let (out, keys, values) = match store {
+                    Store::Write(out) | Store::Add(out) | Store::Multiply(out) => (Some(out), None, None),
+                    Store::Cache { queries, keys, values } => (queries, Some(keys), Some(values)),
+                };
+                let gain = norm.map(|norm| norm.gain);
+                named!(x: x, gain: gain, weights: dense.weights, bias: dense.bias, out: out, keys: keys, values: values)
+            }
+            Self::Patch { state } => named!(state: state),
+            Self::Schedule { sentences, outcomes, .. } => named!(sentences: sentences, outcomes: outcomes),
+            Self::Summarize { logits, summaries, .. } => named!(logits: logits, summaries: summaries),
+            Self::TopK { logits, summaries, candidates, .. } => {
+                named!(logits: logits, summaries: summaries, candidates: candidates)
+            }
+            Self::BeamStep { candidates, sentences, outcomes, .. } => {
+                named!(candidates: candidates, sentences: sentences, outcomes: outcomes)
+            }
+        }
+    }
+
+    /// Those of its tensors that it writes.
+    pub fn outputs(&self) -> Vec<TensorId> {
+        let roles: &[&str] = match self {
+            Self::Product(_) => &["out", "keys", "values"],
+            Self::Schedule { .. } => &["outcomes"],
+            Self::Summarize { .. } => &["summaries"],
+            Self::TopK { .. } => &["candidates"],
+            Self::BeamStep { .. } => &["sentences", "outcomes"],
+            _ => &["out", "stream", "cache", "scores", "state"],
+        };
+        self.tensors().into_iter().filter_map(|(role, id)| roles.contains(&role).then_some(id)).collect()
+    }
+
+    /// One of [`tensors`](Self::tensors), by name.
+    pub fn tensor(&self, role: &str) -> Option<TensorId> {
+        self.tensors().into_iter().find_map(|(name, id)| (name == role).then_some(id))
+    }
+}

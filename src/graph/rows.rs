@@ -1,0 +1,51 @@
+use bytemuck::{Pod, Zeroable};
+
+/// Stands in a token's place where there is none.
+pub const NO_TOKEN: u32 = u32::MAX;
+
+/// A run of entries in a cell table. Entry `j` is the cache cell that holds key and value `j`.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct Span {
+    /// The index of the first entry.
+    pub first: u32,
+    /// How many keys there are.
+    pub count: u32,
+}
+
+/// All that differs between the rows of a pass. `shaders/lib/rows.wgsl` has the same layout.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct Row {
+    /// The token that this row stands for.
+    pub token: u32,
+    /// Its place in its sequence, from zero.
+    pub position: u32,
+    /// The cache cell for its own key and value.
+    pub cell: u32,
+    /// The keys of its own sequence. Rows whose spans start alike must have the same span.
+    pub own: Span,
+    /// The keys of the sentence that it translates.
+    pub source: Span,
+    /// Its sentence's place in the search state.
+    pub slot: u32,
+    /// The only token that may come next, or [`NO_TOKEN`].
+    pub forced_token: u32,
+    /// A token that may not come next, or [`NO_TOKEN`].
+    pub banned_token: u32,
+}
+
+impl Row {
+    /// The size of a row's entry.
+    pub const WORDS: usize = size_of::<Self>() / 4;
+
+    /// The words of a row table that holds these rows.
+    pub fn table(rows: &[Self]) -> Vec<u32> {
+        [&[rows.len() as u32], bytemuck::cast_slice(rows)].concat()
+    }
+
+    /// The live rows of a row table.
+    pub fn live(table: &[u32]) -> &[Self] {
+        bytemuck::cast_slice(&table[1..][..table[0] as usize * Self::WORDS])
+    }
+}

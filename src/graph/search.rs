@@ -1,0 +1,195 @@
+//! The data of the search ops. `shaders/lib/sentences.wgsl` and `candidates.wgsl` have the same
+//! layouts, which the kernel checks hold by comparing every word.
+
+use std::{str::FromStr, sync::Arc};
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::Error;
+
+/// The most beams that the beam step's workgroup memory holds.
+pub const MAX_BEAMS: usize = 32;
+/// How many logits a [`Summary`] stands for.
+pub const CHUNK: usize = 32;
+/// The log-probability of a token that the rules forbid. Sums of it stay finite.
+pub const IMPOSSIBLE: f32 = -1e30;
+/// The starting score of all beams but the first, so that the first step does not pick one token
+/// for them all. It is the value that transformers uses.
+pub const DEAD_BEAM: f32 = -1e9;
+/// In a token's place: the row's logits held an infinity or a NaN.
+pub const NOT_FINITE: u32 = u32::MAX - 1;
+
+/// When beam search ends, as `early_stopping` in transformers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum EarlyStopping {
+    /// `true`: once as many translations are finished as there are beams.
+    WhenFull = 0,
+    /// `false`: once no live beam, at its present length, beats the worst of those.
+    Heuristic = 1,
+    /// `"never"`: once no live beam could, at any length.
+    Never = 2,
+}
+
+impl FromStr for EarlyStopping {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        match name {
+            "true" => Ok(Self::WhenFull),
+            "false" => Ok(Self::Heuristic),
+            "never" => Ok(Self::Never),
+            _ => Err(Error::Options("early stopping is true, false or never".into())),
+        }
+    }
+}
+
+/// The rules of a search that all of its sentences share.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rules {
+    /// The decoder's first input.
+    pub start_token: u32,
+    /// Ends a translation.
+    pub end_token: u32,
+    /// Forced as the last token where a translation reaches its limit.
+    pub last_token: Option<u32>,
+    /// Never chosen.
+    pub banned: Arc<[u32]>,
+    /// Whether probabilities are shared out again among the allowed tokens.
+    pub renormalize: bool,
+    /// A finished translation scores its log-probability over its length to this power.
+    pub length_penalty: f32,
+    /// When beam search ends.
+    pub early_stopping: EarlyStopping,
+}
+
+/// A token with its logit or log-probability.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, PartialEq, Pod, Zeroable)]
+pub(crate) struct Candidate {
+    pub value: f32,
+    pub token: u32,
+}
+
+/// All that the search needs to know of [`CHUNK`] neighbouring logits.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+pub struct Summary {
+    pub(crate) best: Candidate,
+    pub(crate) largest: f32,
+    pub(crate) sum: f32,
+}
+
+impl Summary {
+    /// The words that the summaries of one row take.
+    pub fn row_words(vocabulary: usize) -> usize {
+        vocabulary.div_ceil(CHUNK) * size_of::<Self>() / 4
+    }
+}
+
+/// The head of a slot of the search state.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
+pub(crate) struct Progress {
+    pub ticket: u32,
+    pub length: u32,
+    pub source_length: u32,
+    pub min_tokens: u32,
+    pub max_tokens: u32,
+    pub forced_count: u32,
+    pub finished_count: u32,
+}
+
+/// The head of a slot's outcome, which its tokens follow.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+pub(crate) struct Outcome {
+    pub ticket: u32,
+    pub not_finite: u32,
+    pub steps: u32,
+    pub length: u32,
+    pub score: f32,
+}
+
+const PROGRESS_WORDS: usize = size_of::<Progress>() / 4;
+const OUTCOME_WORDS: usize = size_of::<Outcome>() / 4;
+
+/// A slot of the search state, taken apart. `tokens` and `cells` are `[beams, max_tokens]`.
+pub(crate) struct Sentence<'a> {
+    pub progress: &'a mut Progress,
+    pub scores: &'a mut [f32],
+    pub finished_scores: &'a mut [f32],
+    pub tokens: &'a mut [u32],
+    pub cells: &'a mut [u32],
+}
+
+/// The sizes of the search state, which has a slot for each sentence in flight.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Layout {
+    /// The most sentences in flight.
+    pub slots: usize,
+    /// Rows for each sentence. One is greedy search.
+    pub beams: usize,
+    /// The most tokens of a translation.
+    pub max_tokens: usize,
+    /// The most tokens of a source.
+    pub max_source: usize,
+}
+
+impl Layout {
+    /// Tokens considered for each row: enough that `beams` remain even if every beam may end.
+    pub fn candidates(&self) -> usize {
+        if self.beams == 1 { 1 } else { 2 * self.beams }
+    }
+
+    /// The shape of the `sentences` tensor.
+    pub fn sentences_shape(&self) -> [usize; 2] {
+        [self.slots, self.slot_words()]
+    }
+
+    /// The words of the `outcomes` tensor up to the end of its first `slots` slots.
+    pub fn outcome_words(&self, slots: usize) -> usize {
+        1 + slots * (OUTCOME_WORDS + self.max_tokens)
+    }
+
+    pub(crate) fn slot_words(&self) -> usize {
+        self.source_address(0) + self.max_source
+    }
+
+    pub(crate) fn scores_offset(&self) -> usize {
+        PROGRESS_WORDS
+    }
+
+    pub(crate) fn tokens_offset(&self) -> usize {
+        PROGRESS_WORDS + 2 * self.beams
+    }
+
+    pub(crate) fn cells_offset(&self) -> usize {
+        self.tokens_offset() + self.beams * self.max_tokens
+    }
+
+    /// Where in the state a beam's cells start.
+    pub(crate) fn cells_address(&self, slot: usize, beam: usize) -> usize {
+        let offset = self.cells_offset() + beam * self.max_tokens;
+        slot * (self.cells_offset() + self.beams * self.max_tokens + self.max_source) + offset
+    }
+
+    /// Where in the state a source's cells start.
+    pub(crate) fn source_address(&self, slot: usize) -> usize {
+        self.cells_address(slot, self.beams)
+    }
+
+    pub(crate) fn sentence<'a>(&self, state: &'a mut [u32], slot: usize) -> Sentence<'a> {
+        let (progress, rest) = state[slot * self.slot_words()..].split_at_mut(PROGRESS_WORDS);
+        let (scores, rest) = rest.split_at_mut(2 * self.beams);
+        let (scores, finished_scores) = bytemuck::cast_slice_mut(scores).split_at_mut(self.beams);
+        let (tokens, rest) = rest.split_at_mut(self.beams * self.max_tokens);
+        let cells = &mut rest[..tokens.len()];
+        Sentence { progress: &mut bytemuck::cast_slice_mut(progress)[0], scores, finished_scores, tokens, cells }
+    }
+
+    pub(crate) fn outcome<'a>(&self, outcomes: &'a mut [u32], slot: usize) -> (&'a mut Outcome, &'a mut [u32]) {
+        let words = &mut outcomes[self.outcome_words(slot)..self.outcome_words(slot + 1)];
+        let (head, tokens) = words.split_at_mut(OUTCOME_WORDS);
+        (&mut bytemuck::cast_slice_mut(head)[0], tokens)
+    }
+}

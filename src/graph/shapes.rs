@@ -1,0 +1,194 @@
+//! Checks that every node's tensors fit together, before anything is allocated.
+
+use super::{
+    Attention, Contents, Dense, Graph, Op, Row, Store, TensorId, Values, Work,
+    search::{Layout, MAX_BEAMS, Summary},
+};
+use crate::{Error, Result};
+
+type Check<T = ()> = Result<T, String>;
+
+fn require(holds: bool, complaint: &str) -> Check {
+    if holds { Ok(()) } else { Err(complaint.to_owned()) }
+}
+
+impl Graph {
+    /// Finds the first tensor or node whose shapes do not fit. Executors call it when they load.
+    pub fn check(&self) -> Result<()> {
+        for tensor in &self.tensors {
+            let filled = match &tensor.contents {
+                Contents::Constant(values) | Contents::Weights(values, _) => match values {
+                    Values::Given(values) => values.len() == tensor.elements(),
+                    Values::Stored(names) => !names.is_empty() && tensor.elements().is_multiple_of(names.len()),
+                },
+                Contents::Activations | Contents::Words => true,
+            };
+            require(filled && tensor.elements() > 0, "is empty, or its values do not fill its shape")
+                .map_err(|complaint| Error::Graph(format!("tensor {} {complaint}", tensor.name)))?;
+        }
+        for pass in &self.passes {
+            let shapes = Shapes { graph: self, capacity: self[pass.rows].columns / Row::WORDS };
+            for node in &pass.nodes {
+                shapes.node(&node.op).map_err(|complaint| Error::Graph(format!("{}: {complaint}", node.label)))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks that `work` stays within the tensors that the host may touch.
+    pub(crate) fn check_work(&self, work: &Work<'_>) -> Result<()> {
+        for (id, words) in work.writes.iter().map(|(id, words)| (*id, words.len())).chain([work.read]) {
+            let tensor = &self[id];
+            if !matches!(tensor.contents, Contents::Activations | Contents::Words) || words > tensor.elements() {
+                return Err(Error::Graph(format!("cannot write or read {words} words of {}", tensor.name)));
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Shapes<'a> {
+    graph: &'a Graph,
+    capacity: usize,
+}
+
+impl Shapes<'_> {
+    fn width(&self, id: TensorId) -> usize {
+        self.graph[id].columns
+    }
+
+    fn table(&self, id: TensorId, rows: usize, columns: usize) -> Check {
+        let tensor = &self.graph[id];
+        if tensor.rows >= rows && tensor.columns == columns && !matches!(tensor.contents, Contents::Weights(..)) {
+            return Ok(());
+        }
+        let (name, has) = (&tensor.name, [tensor.rows, tensor.columns]);
+        Err(format!("{name} is {has:?}, but a plain tensor of [{rows} or more, {columns}] is needed"))
+    }
+
+    /// Tensors with an entry for each row of the pass.
+    fn rows<const N: usize>(&self, ids: [TensorId; N], width: usize) -> Check {
+        ids.into_iter().try_for_each(|id| self.table(id, self.capacity, width))
+    }
+
+    fn vector(&self, id: Option<TensorId>, width: usize) -> Check {
+        id.map_or(Ok(()), |id| self.table(id, 1, width))
+    }
+
+    fn matrix(&self, id: TensorId) -> Check<[usize; 2]> {
+        let tensor = &self.graph[id];
+        require(matches!(tensor.contents, Contents::Weights(..)), &format!("{} is no weight matrix", tensor.name))?;
+        Ok([tensor.rows, tensor.columns])
+    }
+
+    /// Returns the number of outputs.
+    fn dense(&self, x: TensorId, dense: Dense) -> Check<usize> {
+        let [outputs, inputs] = self.matrix(dense.weights)?;
+        self.rows([x], inputs)?;
+        self.vector(dense.bias, outputs)?;
+        Ok(outputs)
+    }
+
+    /// Returns the width of all heads together.
+    fn attention(&self, attention: Attention, caches: &[TensorId]) -> Check<usize> {
+        if let Some(bias) = attention.relative_bias {
+            self.table(bias, attention.heads, self.width(bias) | 1)?;
+        }
+        let width = attention.heads * attention.head_size;
+        caches.iter().try_for_each(|&cache| self.table(cache, 1, width))?;
+        Ok(width)
+    }
+
+    fn state(&self, layout: Layout, sentences: TensorId, outcomes: TensorId) -> Check {
+        require((1..=MAX_BEAMS).contains(&layout.beams), "the number of beams is out of range")?;
+        require(layout.slots * layout.beams <= self.capacity, "the pass has fewer rows than beams")?;
+        self.table(sentences, layout.slots, layout.slot_words())?;
+        self.table(outcomes, 1, layout.outcome_words(layout.slots))
+    }
+
+    fn node(&self, op: &Op) -> Check {
+        self.aliasing(op)?;
+        match *op {
+            Op::Embed { table, out, .. } => self.rows([out], self.matrix(table)?[1]),
+            Op::PositionalAdd { x, positions, out } => {
+                self.table(positions, 1, self.width(x))?;
+                self.rows([x, out], self.width(x))
+            }
+            Op::Norm { x, norm, out } => {
+                self.vector(Some(norm.gain), self.width(x))?;
+                self.vector(norm.bias, self.width(x))?;
+                self.rows([x, out], self.width(x))
+            }
+            Op::Linear { x, dense, out } | Op::VocabProjection { x, dense, out, .. } => {
+                self.rows([out], self.dense(x, dense)?)
+            }
+            Op::Ffn { x, dense, gate, out, .. } => self.rows([out, gate.unwrap_or(out)], self.dense(x, dense)?),
+            Op::Residual { branch, stream } => self.rows([branch, stream], self.width(stream)),
+            Op::Concat { left, right, out } => {
+                self.rows([left], self.width(left))?;
+                self.rows([right], self.width(right))?;
+                self.rows([out], self.width(left) + self.width(right))
+            }
+            Op::CacheWrite { x, cache } => self.rows([x], self.width(cache)),
+            Op::QkScores { q, keys: cache, attention, scores }
+            | Op::WeightedSum { out: q, values: cache, attention, weights: scores } => {
+                self.rows([q], self.attention(attention, &[cache])?)?;
+                self.rows([scores], attention.heads * attention.max_keys)
+            }
+            Op::Softmax { x, groups, out } => {
+                require(self.width(x).is_multiple_of(groups), "the groups do not divide the row")?;
+                self.rows([x, out], self.width(x))
+            }
+            Op::CrossAttention { q, keys, values, attention, out } => {
+                self.rows([q, out], self.attention(attention, &[keys, values])?)
+            }
+            Op::Attend { q, keys, values, attention, out } => {
+                require(Attention::can_fuse(attention.head_size), "head sizes come in fours, up to 256")?;
+                self.rows([q, out], self.attention(attention, &[keys, values])?)
+            }
+            Op::Product(product) => {
+                let outputs = self.dense(product.x, product.dense)?;
+                require(self.width(product.x).is_multiple_of(4), "inputs come in fours")?;
+                self.vector(product.norm.map(|norm| norm.gain), self.width(product.x))?;
+                match product.store {
+                    Store::Write(out) | Store::Add(out) | Store::Multiply(out) => self.rows([out], outputs),
+                    Store::Cache { queries, keys, values } => {
+                        let width = self.width(keys);
+                        require(outputs == width * (2 + queries.iter().len()), "the parts do not add up")?;
+                        queries.map_or(Ok(()), |queries| self.rows([queries], width))?;
+                        self.table(values, self.graph[keys].rows, width)
+                    }
+                }
+            }
+            Op::Patch { .. } => Ok(()),
+            Op::Schedule { sentences, outcomes, layout, .. } => self.state(layout, sentences, outcomes),
+            Op::Summarize { logits, summaries, .. } => self.summaries(logits, summaries),
+            Op::TopK { logits, summaries, candidates, .. } => {
+                require(self.width(candidates) <= 2 * self.width(logits), "there are more candidates than tokens")?;
+                self.rows([candidates], self.width(candidates) & !1)?;
+                self.summaries(logits, summaries)
+            }
+            Op::BeamStep { candidates, sentences, outcomes, layout, .. } => {
+                self.rows([candidates], 2 * layout.candidates())?;
+                self.state(layout, sentences, outcomes)
+            }
+        }
+    }
+
+    fn summaries(&self, logits: TensorId, summaries: TensorId) -> Check {
+        self.rows([logits], self.width(logits))?;
+        self.rows([summaries], Summary::row_words(self.width(logits)))
+    }
+
+    /// WebGPU lets a dispatch bind a buffer twice only if it writes through neither.
+    fn aliasing(&self, op: &Op) -> Check {
+        let tensors = op.tensors();
+        for written in op.outputs() {
+            let tensor = &self.graph[written];
+            let uses = tensors.iter().filter(|(_, id)| *id == written).count();
+            let writable = matches!(tensor.contents, Contents::Activations | Contents::Words);
+            require(uses == 1 && writable, &format!("it cannot write {}, a constant or an input", tensor.name))?;
+        }
+        Ok(())
+    }
+}

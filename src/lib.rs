@@ -1,0 +1,47 @@
+//! Transformer inference on raw wgpu. Each stage is a hand-written WGSL compute shader, dispatched
+//! from a pipeline [`graph`] and checked against a CPU reference.
+//!
+//! ```no_run
+//! let mut translator = shadelate::Translator::new("en", "fr")?;
+//! let french = translator.translate("The dog barked at the cat.")?;
+//! println!("{french}");
+//! # Ok::<(), shadelate::Error>(())
+//! ```
+//!
+//! [`Options`] chooses the model, the device and the search. [`Executor`] runs a graph of your own.
+
+// In the order of dependence: each module imports only from those above it.
+
+mod error;
+
+pub mod graph;
+
+mod cpu;
+
+pub mod gpu;
+
+mod device;
+
+mod executor;
+
+mod checkpoint;
+
+mod model;
+
+mod engine;
+
+pub mod text;
+
+mod tasks;
+
+pub mod inspect;
+
+pub use checkpoint::{Download, OnDownload};
+pub use device::{Device, DeviceChoice};
+pub use error::{Error, Result};
+pub use executor::{Executor, Timing};
+pub use graph::{Precision, search::EarlyStopping};
+pub use model::Kernels;
+pub use tasks::{Options, Stats, Translation, Translator};
+/// The version of wgpu whose devices [`gpu::Gpu::from_wgpu`] takes.
+pub use wgpu;

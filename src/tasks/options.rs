@@ -1,0 +1,56 @@
+use std::fmt;
+
+use crate::{DeviceChoice, EarlyStopping, Kernels, OnDownload, Precision};
+
+/// What to translate with, and how. A `None` takes the checkpoint's or the device's default.
+///
+/// ```
+/// let options = shadelate::Options { beams: Some(1), ..shadelate::Options::pair("en", "de") };
+/// ```
+#[derive(Clone, Default)]
+pub struct Options {
+    /// The source language's code, such as `en`.
+    pub from: Option<String>,
+    /// The target language's code.
+    pub to: Option<String>,
+    /// A hub id or a folder. Without one, the languages pick the model.
+    pub model: Option<String>,
+    /// Where to run.
+    pub device: DeviceChoice,
+    /// Which shaders to run.
+    pub kernels: Kernels,
+    /// How to store the weights.
+    pub precision: Precision,
+    /// The width of the beam search, up to 32. One is greedy search.
+    pub beams: Option<usize>,
+    /// The fewest new tokens before the end token.
+    pub min_tokens: Option<usize>,
+    /// The most new tokens for a sentence.
+    pub max_tokens: Option<usize>,
+    /// As in transformers.
+    pub length_penalty: Option<f32>,
+    /// As in transformers.
+    pub early_stopping: Option<EarlyStopping>,
+    /// The most sentences in flight.
+    pub batch: Option<usize>,
+    /// The most bytes for the key/value cache.
+    pub memory: Option<u64>,
+    /// Makes each line one model input, with none of the text handling.
+    pub raw: bool,
+    /// Hears of downloads as they go.
+    pub on_download: Option<OnDownload>,
+}
+
+impl Options {
+    /// The defaults for translating between two languages.
+    pub fn pair(from: &str, to: &str) -> Self {
+        Self { from: Some(from.to_owned()), to: Some(to.to_owned()), ..Self::default() }
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { from, to, model, .. } = self;
+        f.debug_struct("Options").field("from", from).field("to", to).field("model", model).finish_non_exhaustive()
+    }
+}
