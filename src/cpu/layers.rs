@@ -1,7 +1,7 @@
 //! The stages that treat each row on its own. Slices hold whole rows, one after another.
 
 use super::matrix::Matrix;
-use crate::graph::{Activation, NormKind, Row};
+use crate::graph::{Activation, NormKind, PROBE_CHAINS, PROBE_LENGTH, Row};
 
 /// The parameters of a dense layer.
 #[derive(Clone, Copy)]
@@ -100,5 +100,12 @@ pub fn concat(rows: usize, left: &[f32], right: &[f32], out: &mut [f32]) {
     for ((left, right), out) in parts.zip(out.chunks_mut(out.len() / rows)) {
         out[..left.len()].copy_from_slice(left);
         out[left.len()..].copy_from_slice(right);
+    }
+}
+
+pub fn multiply_add(x: &[f32], out: &mut [f32]) {
+    for (&x, out) in x.iter().zip(out) {
+        let chain = |start: usize| (0..PROBE_LENGTH).fold(start as f32, |value, _| value * x + x);
+        *out = (0..PROBE_CHAINS).map(chain).sum();
     }
 }

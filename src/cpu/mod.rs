@@ -130,6 +130,9 @@ fn run_op(memory: &mut Memory, pass: &Pass, op: &Op) {
                 });
             });
         }
+        Op::MultiplyAdd { x, out } => {
+            memory.write_rows(out, count, |m, out| layers::multiply_add(m.rows(x, count), out))
+        }
         Op::Product(ref product) => fused::product(memory, rows, product),
         Op::Summarize { logits, ref rules, summaries } => memory.write_rows(summaries, count, |m, summaries| {
             each_row(rows, m.rows(logits, count), summaries, |row, logits, summaries| {

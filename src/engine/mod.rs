@@ -49,6 +49,12 @@ pub(crate) struct Counters {
     pub readbacks: u64,
     pub rows_computed: u64,
     pub rows_needed: u64,
+    /// Pairs of a row and a key that it saw, in one layer of the encoder.
+    pub encoder_keys: u64,
+    /// The same for the decoder's own keys.
+    pub own_keys: u64,
+    /// The same for cross-attention.
+    pub source_keys: u64,
 }
 
 pub(crate) struct Engine {

@@ -227,7 +227,12 @@ impl Scheduler {
         let finish = |running: Running| {
             let (outcome, tokens) = layout.outcome(outcomes, running.slot);
             let request = self.release(running);
-            counters.rows_needed += u64::from(outcome.steps) * layout.beams as u64;
+            let (steps, source) = (u64::from(outcome.steps), request.source.len() as u64);
+            let rows = steps * layout.beams as u64;
+            counters.rows_needed += rows;
+            counters.encoder_keys += source * source;
+            counters.own_keys += rows * (steps + 1) / 2;
+            counters.source_keys += rows * source;
             if outcome.not_finite != 0 {
                 return (request.id, None);
             }

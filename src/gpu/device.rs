@@ -113,6 +113,13 @@ impl Gpu {
         Self { runtime_checks: true, ..self }
     }
 
+    /// Binds no more than this, and so cuts smaller weight matrices into shards.
+    #[must_use]
+    pub fn with_binding_limit(mut self, bytes: u64) -> Self {
+        self.limits.max_storage_buffer_binding_size = self.binding_limit().min(bytes);
+        self
+    }
+
     /// The most bytes that one tensor, or one shard of a weight matrix, may take.
     pub fn binding_limit(&self) -> u64 {
         // Shaders compute addresses in 32 bits, and some drivers take them as signed.

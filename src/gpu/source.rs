@@ -32,6 +32,7 @@ const FILES: &[(&str, &str)] = embed! {
         matmul_tiled, matvec, product
     ],
     search: [beam_step, patch, schedule, summarize, top_k],
+    probes: [multiply_add],
 };
 
 /// Changes whenever a shader does.
@@ -167,6 +168,6 @@ mod tests {
     fn every_shader_file_is_embedded() {
         let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("shaders");
         let count = |folder: &str| root.join(folder).read_dir().unwrap().count();
-        assert_eq!(FILES.len(), ["lib", "stages", "fused", "search"].map(count).iter().sum::<usize>());
+        assert_eq!(FILES.len(), ["lib", "stages", "fused", "search", "probes"].map(count).iter().sum::<usize>());
     }
 }

@@ -77,7 +77,7 @@ pub(super) fn precision(graph: &Graph, op: &Op) -> Precision {
 
 impl Technique {
     /// The rows and columns of the output that one workgroup of a product computes.
-    pub(super) fn tile(self) -> [usize; 2] {
+    pub(crate) fn tile(self) -> [usize; 2] {
         match self {
             Matvec { rows } => [rows, 4],
             Tiled { rows, columns, .. } | Simd { rows, columns } => [rows, columns],

@@ -11,7 +11,9 @@ mod weights;
 
 use std::{fmt, ops::Index};
 
-pub use op::{Activation, Attention, Dense, Keys, Norm, NormKind, Op, Product, RmsNorm, Store};
+pub use op::{
+    Activation, Attention, Dense, Keys, Norm, NormKind, Op, PROBE_CHAINS, PROBE_LENGTH, Product, RmsNorm, Store,
+};
 pub use rows::{NO_TOKEN, Row, Span};
 pub use weights::{NoWeights, Precision, Values, WeightSource};
 pub(crate) use weights::{int8_scale, to_int8};

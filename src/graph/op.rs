@@ -3,6 +3,11 @@ use super::{
     search::{Layout, Rules},
 };
 
+/// The independent chains of [`Op::MultiplyAdd`].
+pub const PROBE_CHAINS: usize = 12;
+/// The multiply-adds in each, a multiple of 16.
+pub const PROBE_LENGTH: usize = 1024;
+
 /// A function applied to each element. The numbers are those of `shaders/lib/activation.wgsl`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Activation {
@@ -171,6 +176,8 @@ pub enum Op {
     Product(Product),
     /// Fused: attention by online softmax. Head sizes come in fours, up to 256.
     Attend { q: TensorId, keys: TensorId, values: TensorId, attention: Attention, out: TensorId },
+    /// Measures arithmetic: [`PROBE_CHAINS`] chains of [`PROBE_LENGTH`] multiply-adds an element.
+    MultiplyAdd { x: TensorId, out: TensorId },
     /// Writes words into `state`. Its pass's table holds pairs of address and value.
     Patch { state: TensorId },
     /// Writes its pass's row table from the unfinished sentences.
@@ -202,6 +209,7 @@ impl Op {
             Self::CrossAttention { .. } => "cross_attention",
             Self::Product(_) => "product",
             Self::Attend { .. } => "attend",
+            Self::MultiplyAdd { .. } => "multiply_add",
             Self::Patch { .. } => "patch",
             Self::Schedule { .. } => "schedule",
             Self::Summarize { .. } => "summarize",
@@ -237,7 +245,7 @@ impl Op {
             Self::QkScores { q, keys, attention: a, scores } => {
                 named!(cells: a.cells, q: q, keys: keys, relative_bias: a.relative_bias, scores: scores)
             }
-            Self::Softmax { x, out, .. } => named!(x: x, out: out),
+            Self::Softmax { x, out, .. } | Self::MultiplyAdd { x, out } => named!(x: x, out: out),
             Self::WeightedSum { weights, values, attention, out } => {
                 named!(cells: attention.cells, attention: weights, values: values, out: out)
             }

@@ -160,6 +160,7 @@ impl Shapes<'_> {
                     }
                 }
             }
+            Op::MultiplyAdd { x, out } => self.rows([x, out], self.width(x)),
             Op::Patch { .. } => Ok(()),
             Op::Schedule { sentences, outcomes, layout, .. } => self.state(layout, sentences, outcomes),
             Op::Summarize { logits, summaries, .. } => self.summaries(logits, summaries),

@@ -25,6 +25,39 @@ pub enum Command {
     Translate(TranslateArgs),
     /// List the devices that --device can name
     Devices,
+    /// Compare every kernel with the CPU reference, on an adapter
+    Check(CheckArgs),
+    /// Time each node of a translation, beside what the device can do
+    Profile(ProfileArgs),
+    /// Time the candidate kernels on a model's shapes, and use the winners from now on
+    Tune(ModelArgs),
+}
+
+#[derive(Args)]
+pub struct CheckArgs {
+    /// Check only kernels whose name contains this
+    #[arg(default_value = "", hide_default_value = true)]
+    pub filter: String,
+    /// gpu, or an index or name from `devices`
+    #[arg(long, default_value = "gpu")]
+    pub device: DeviceChoice,
+    /// Picks the random shapes and values
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+}
+
+#[derive(Args)]
+pub struct ProfileArgs {
+    /// Lines to translate, in UTF-8 [default: one English sentence]
+    pub file: Option<PathBuf>,
+    /// Also write every run of every node to a file that ui.perfetto.dev opens
+    #[arg(long, value_name = "PATH")]
+    pub trace: Option<PathBuf>,
+    /// List each layer's nodes, instead of adding them up
+    #[arg(long)]
+    pub each_layer: bool,
+    #[command(flatten)]
+    pub model: ModelArgs,
 }
 
 #[derive(Args)]

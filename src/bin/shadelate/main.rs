@@ -1,6 +1,7 @@
 //! The `shadelate` command: arguments in, library calls out.
 
 mod args;
+mod inspect;
 mod output;
 mod progress;
 mod translate;
@@ -25,6 +26,9 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Translate(args) => translate::run(&args),
         Command::Devices => devices(),
+        Command::Check(args) => inspect::check(&args),
+        Command::Profile(args) => inspect::profile(&args),
+        Command::Tune(args) => inspect::tune(&args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

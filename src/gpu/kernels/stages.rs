@@ -1,7 +1,7 @@
-//! The kernels of `shaders/stages/`.
+//! The kernels of `shaders/stages/` and `shaders/probes/`.
 
 use super::{Job, Kernel};
-use crate::graph::{NormKind, Op};
+use crate::graph::{NormKind, Op, PROBE_CHAINS, PROBE_LENGTH};
 
 impl Job<'_> {
     pub(super) fn stage(&self) -> Option<Kernel> {
@@ -33,6 +33,10 @@ impl Job<'_> {
                 let kernel = Kernel::per_tile(file, self.team(64), 1, attention.heads);
                 self.with_attention(kernel, attention).with("MAX_KEYS", attention.max_keys)
             }
+            Op::MultiplyAdd { .. } => Kernel::per_item("probes/multiply_add", self.width("x"))
+                .with("WIDTH", self.width("x"))
+                .with("CHAINS", PROBE_CHAINS)
+                .with("LENGTH", PROBE_LENGTH),
             _ => return None,
         })
     }

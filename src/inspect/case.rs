@@ -1,0 +1,167 @@
+//! A small graph with seeded inputs: one type for both checking and timing.
+
+use std::{sync::Arc, time::Instant};
+
+use fastrand::Rng;
+
+use crate::{
+    Device, Executor, Result,
+    graph::{Contents, Graph, NoWeights, Op, PassId, Precision, Row, TensorId, Values, Work},
+};
+
+/// Rows past the live ones, in every activation. Inputs hold NaN there, and outputs [`POISON`].
+pub(super) const GUARD_ROWS: usize = 3;
+/// What outputs hold before a run. It is finite so that adding to it shows, as it would not on NaN.
+pub(super) const POISON: f32 = 7777.0;
+
+/// A pass of a few nodes, with all of its inputs.
+#[derive(Debug, Clone)]
+pub struct Case {
+    /// Its shape and settings.
+    pub name: String,
+    /// The error allowed, as a share of the largest magnitude in the row, or of one if that is more.
+    pub tolerance: f32,
+    pub(super) graph: Arc<Graph>,
+    pub(super) pass: PassId,
+    pub(super) inputs: Vec<(TensorId, Vec<u32>)>,
+    /// What the host dispatches for, which may be more than are live.
+    pub(super) rows: usize,
+    /// How often the pass runs.
+    pub(super) steps: usize,
+    /// Cuts weight matrices into shards of this size.
+    pub(super) binding_limit: u64,
+}
+
+impl Case {
+    pub(super) fn op(&self) -> &Op {
+        &self.graph[self.pass].nodes[0].op
+    }
+
+    /// An executor with the inputs in place.
+    pub(super) fn load(&self, device: &Device) -> Result<Executor> {
+        let mut executor = pollster::block_on(Executor::load(device, Arc::clone(&self.graph), &NoWeights))?;
+        let writes: Vec<_> = self.inputs.iter().map(|(id, words)| (*id, &words[..])).collect();
+        executor.run(&Work { writes: &writes, runs: &[], read: (self.graph[self.pass].rows, 1) })?;
+        Ok(executor)
+    }
+
+    /// Loads it and runs it once, which compiles its shaders.
+    pub fn stopwatch(&self, device: &Device) -> Result<Stopwatch> {
+        let mut stopwatch = Stopwatch { executor: self.load(device)?, run: (self.pass, self.rows) };
+        stopwatch.time(1)?;
+        Ok(stopwatch)
+    }
+}
+
+/// A [`Case`] ready to be timed.
+#[derive(Debug)]
+pub struct Stopwatch {
+    executor: Executor,
+    run: (PassId, usize),
+}
+
+impl Stopwatch {
+    /// The seconds that so many runs take, back to back.
+    pub fn time(&mut self, runs: usize) -> Result<f64> {
+        let (read, runs) = ((self.executor.graph()[self.run.0].rows, 1), vec![self.run; runs]);
+        let start = Instant::now();
+        self.executor.run(&Work { writes: &[], runs: &runs, read })?;
+        Ok(start.elapsed().as_secs_f64())
+    }
+
+    /// The seconds for one run: the best of three samples, each long enough to hide the round trip.
+    pub fn best(&mut self) -> Result<f64> {
+        let mut runs = 1;
+        let mut seconds = self.time(runs)?;
+        while seconds < 0.01 && runs < 1024 {
+            runs *= 4;
+            seconds = self.time(runs)?;
+        }
+        Ok(seconds.min(self.time(runs)?).min(self.time(runs)?) / runs as f64)
+    }
+}
+
+/// The tolerance for a result that sums `terms` rounded products. Rounding errors add like a random
+/// walk, to the root of their number; sixteen more steps of f32 cover `exp`, division and roots.
+pub(super) fn rounding(terms: usize) -> f32 {
+    f32::EPSILON * (16.0 + 4.0 * (terms as f32).sqrt())
+}
+
+/// A case being put together.
+pub(super) struct Draft {
+    pub graph: Graph,
+    pub pass: PassId,
+    pub random: Rng,
+    /// The live rows, each with a cache cell of its own.
+    pub rows: Vec<Row>,
+    pub inputs: Vec<(TensorId, Vec<u32>)>,
+}
+
+impl Draft {
+    pub fn new(rows: usize, random: &mut Rng) -> Self {
+        let mut graph = Graph::default();
+        let pass = graph.pass("case", rows + GUARD_ROWS);
+        let mut cells: Vec<u32> = (0..(rows + GUARD_ROWS) as u32).collect();
+        random.shuffle(&mut cells);
+        let rows = cells[..rows].iter().map(|&cell| Row { cell, ..Row::default() }).collect();
+        Self { graph, pass, random: random.fork(), rows, inputs: Vec::new() }
+    }
+
+    /// Values between `-size` and `size`.
+    pub fn noise(&mut self, count: usize, size: f32) -> Vec<f32> {
+        (0..count).map(|_| size * (2.0 * self.random.f32() - 1.0)).collect()
+    }
+
+    /// An activation whose first elements are `live`, and whose others are `guard`.
+    pub fn filled(&mut self, name: &str, width: usize, mut live: Vec<f32>, guard: f32) -> TensorId {
+        let shape = [self.rows.len() + GUARD_ROWS, width];
+        let id = self.graph.activations(name, shape);
+        live.resize(shape[0] * width, guard);
+        self.inputs.push((id, bytemuck::cast_vec(live)));
+        id
+    }
+
+    pub fn input(&mut self, name: &str, width: usize, size: f32) -> TensorId {
+        let values = self.noise(self.rows.len() * width, size);
+        self.filled(name, width, values, f32::NAN)
+    }
+
+    pub fn output(&mut self, name: &str, width: usize) -> TensorId {
+        self.filled(name, width, Vec::new(), POISON)
+    }
+
+    /// An output that is read too.
+    pub fn updated(&mut self, name: &str, width: usize) -> TensorId {
+        let values = self.noise(self.rows.len() * width, 1.0);
+        self.filled(name, width, values, POISON)
+    }
+
+    pub fn words(&mut self, name: &str, shape: [usize; 2], mut words: Vec<u32>) -> TensorId {
+        let id = self.graph.words(name, shape);
+        words.resize(shape[0] * shape[1], POISON.to_bits());
+        self.inputs.push((id, words));
+        id
+    }
+
+    pub fn constant(&mut self, name: &str, shape: [usize; 2], size: f32) -> TensorId {
+        let values = self.noise(shape[0] * shape[1], size);
+        self.graph.constant(name, shape, &values)
+    }
+
+    pub fn weights(&mut self, shape: [usize; 2], size: f32, precision: Precision) -> TensorId {
+        let values = Values::Given(self.noise(shape[0] * shape[1], size).into());
+        self.graph.tensor("weights", shape, Contents::Weights(values, precision))
+    }
+
+    pub fn finish(mut self, name: String, ops: impl IntoIterator<Item = Op>, tolerance: f32) -> Case {
+        for op in ops {
+            self.graph.push(self.pass, op.name(), op);
+        }
+        // Dead rows repeat a live one, so a kernel that runs them does visible harm.
+        let mut table = Row::table(&[&self.rows[..], &[self.rows[0]; GUARD_ROWS]].concat());
+        table[0] = self.rows.len() as u32;
+        self.inputs.insert(0, (self.graph[self.pass].rows, table));
+        let (graph, rows) = (Arc::new(self.graph), self.rows.len() + GUARD_ROWS - 1);
+        Case { name, tolerance, graph, pass: self.pass, inputs: self.inputs, rows, steps: 1, binding_limit: u64::MAX }
+    }
+}

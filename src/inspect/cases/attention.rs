@@ -1,0 +1,186 @@
+//! Cases for attention, staged and fused.
+
+use fastrand::Rng;
+
+use crate::{
+    graph::{Attention, Keys, Op, Span, TensorId},
+    inspect::{
+        Case,
+        case::{Draft, rounding},
+    },
+};
+
+/// The shape of an attention problem.
+#[derive(Debug, Clone)]
+pub struct AttentionShape {
+    /// For each sequence, its rows and its keys. The rows take the last positions.
+    pub sequences: Vec<[usize; 2]>,
+    /// How many heads a row has.
+    pub heads: usize,
+    /// Elements in a head.
+    pub head_size: usize,
+    /// Which keys a row sees.
+    pub keys: Keys,
+    /// Whether scores get a bias by distance.
+    pub relative_bias: bool,
+    /// Roughly the largest score.
+    pub sharpness: f32,
+}
+
+struct Problem {
+    draft: Draft,
+    attention: Attention,
+    q: TensorId,
+    keys: TensorId,
+    values: TensorId,
+}
+
+impl AttentionShape {
+    /// A step of t5-small's self-attention.
+    pub fn decoding(rows: usize, keys: usize) -> Self {
+        Self::new(vec![[1, keys]; rows], [8, 64], Keys::Causal, true)
+    }
+
+    fn new(sequences: Vec<[usize; 2]>, [heads, head_size]: [usize; 2], keys: Keys, relative_bias: bool) -> Self {
+        Self { sequences, heads, head_size, keys, relative_bias, sharpness: 3.0 }
+    }
+
+    /// Fused attention, dispatched for exactly its rows.
+    pub fn case(&self, seed: u64) -> Case {
+        Case { rows: self.sequences.iter().map(|[rows, _]| rows).sum(), ..self.attend(&mut Rng::with_seed(seed)) }
+    }
+
+    fn attend(&self, random: &mut Rng) -> Case {
+        self.build(random, |problem, out| {
+            let Problem { q, keys, values, attention, .. } = *problem;
+            Op::Attend { q, keys, values, attention, out: problem.draft.output("out", out) }
+        })
+    }
+
+    /// `make` also gets the width of all heads.
+    fn build(&self, random: &mut Rng, make: impl Fn(&mut Problem, usize) -> Op) -> Case {
+        let Self { heads, head_size, keys, sharpness, .. } = *self;
+        let [rows, cell_count] = [0, 1].map(|part| self.sequences.iter().map(|sequence| sequence[part]).sum::<usize>());
+        let [sharing, max_keys] =
+            [0, 1].map(|part| self.sequences.iter().map(|sequence| sequence[part]).fold(1, usize::max));
+        let mut draft = Draft::new(rows, random);
+
+        // Cells are scattered. Entries between the spans, and the wrong span, lead to a cell of NaN.
+        let mut free: Vec<u32> = (0..cell_count as u32).collect();
+        random.shuffle(&mut free);
+        let (mut table, mut live) = (vec![cell_count as u32], draft.rows.iter_mut());
+        for &[row_count, key_count] in &self.sequences {
+            let (span, wrong) =
+                (Span { first: table.len() as u32, count: key_count as u32 }, Span { first: 0, count: 1 });
+            table.extend(free.drain(..key_count).chain([cell_count as u32]));
+            for (position, row) in (key_count.saturating_sub(row_count) as u32..).zip(live.by_ref().take(row_count)) {
+                row.position = position;
+                (row.own, row.source) = if keys == Keys::Source { (wrong, span) } else { (span, wrong) };
+            }
+        }
+        let width = heads * head_size;
+        let mut cache = |name| {
+            let values = [draft.noise(cell_count * width, 1.0), vec![f32::NAN; width]].concat();
+            draft.graph.constant(name, [cell_count + 1, width], &values)
+        };
+        let (key_cache, values) = (cache("keys"), cache("values"));
+        let attention = Attention {
+            heads,
+            head_size,
+            scale: (head_size as f32).powf(-0.5),
+            keys,
+            cells: draft.words("cells", [1, table.len()], table),
+            max_keys,
+            relative_bias: self.relative_bias.then(|| draft.constant("relative_bias", [heads, 11], 2.0)),
+            sharing: sharing.min(16),
+        };
+        let q = draft.input("q", width, sharpness);
+        let mut problem = Problem { draft, attention, q, keys: key_cache, values };
+        let op = make(&mut problem, width);
+        let name = format!(
+            "{keys:?}, {rows} rows, up to {max_keys} keys, {heads} heads of {head_size}, scores to {sharpness}"
+        );
+        // A score's absolute error is its weight's relative error.
+        problem.draft.finish(name, [op], rounding(max_keys) + rounding(head_size) * sharpness / 4.0)
+    }
+}
+
+fn shapes(random: &mut Rng) -> Vec<AttentionShape> {
+    let sentences = |lengths: &[usize]| lengths.iter().map(|&length| [length; 2]).collect::<Vec<_>>();
+    let lengths: Vec<usize> = (0..4).map(|_| random.usize(1..40)).collect();
+    let any_heads = [random.usize(1..5), 4 * random.usize(1..12)];
+    vec![
+        AttentionShape::new(sentences(&[1]), [1, 4], Keys::Own, false),
+        AttentionShape::new(sentences(&[15, 16, 1, 17, 33]), [2, 64], Keys::Own, true),
+        AttentionShape::new(sentences(&lengths), any_heads, Keys::Causal, true),
+        // One row has no keys at all.
+        AttentionShape::new(vec![[1, 63], [1, 64], [1, 0], [1, 65], [1, 300]], [8, 64], Keys::Causal, true),
+        AttentionShape::new(vec![[4, 1024], [4, 7]], [3, 12], Keys::Source, false),
+        AttentionShape {
+            sharpness: 200.0,
+            ..AttentionShape::new(vec![[5, 140], [2, 9]], [1, 128], Keys::Source, false)
+        },
+        AttentionShape::new(vec![[18, 20]], [1, 256], Keys::Causal, false),
+    ]
+}
+
+pub fn attend(random: &mut Rng) -> Vec<Case> {
+    shapes(random).iter().map(|shape| shape.attend(random)).collect()
+}
+
+/// Stage shaders also take head sizes that are no multiple of four.
+fn staged(random: &mut Rng, make: impl Fn(&mut Problem, usize) -> Op + Copy) -> Vec<Case> {
+    let mut shapes = shapes(random);
+    shapes.push(AttentionShape::new(vec![[3, 5], [2, 2]], [3, 5], Keys::Causal, true));
+    shapes.iter().map(|shape| shape.build(random, make)).collect()
+}
+
+pub fn qk_scores(random: &mut Rng) -> Vec<Case> {
+    staged(random, |problem, _| {
+        let Problem { q, keys, attention, .. } = *problem;
+        Op::QkScores {
+            q,
+            keys,
+            attention,
+            scores: problem.draft.output("scores", attention.heads * attention.max_keys),
+        }
+    })
+}
+
+pub fn weighted_sum(random: &mut Rng) -> Vec<Case> {
+    staged(random, |problem, width| {
+        let Problem { values, attention, .. } = *problem;
+        let weights = problem.draft.input("attention", attention.heads * attention.max_keys, 0.5);
+        Op::WeightedSum { weights, values, attention, out: problem.draft.output("out", width) }
+    })
+}
+
+pub fn cross_attention(random: &mut Rng) -> Vec<Case> {
+    staged(random, |problem, width| {
+        let Problem { q, keys, values, attention, .. } = *problem;
+        Op::CrossAttention { q, keys, values, attention, out: problem.draft.output("out", width) }
+    })
+}
+
+pub fn softmax(random: &mut Rng) -> Vec<Case> {
+    // Rows, groups, length, and the size of the scores. The last has more than 65,535 workgroups.
+    let any = random.usize(2..200);
+    let shapes = [(1, 1, 1, 1.0), (3, 2, 65, 3.0), (4, 3, any, 1e4), (2, 8, 1024, 10.0), (66, 1000, 2, 3.0)];
+    let case = |(rows, groups, length, size): (usize, usize, usize, f32)| {
+        let mut draft = Draft::new(rows, random);
+        let mut scores = draft.noise(rows * groups * length, size);
+        // Some runs lose their tail to the mask, one is all masked, and one is all far below zero.
+        for (run, scores) in scores.chunks_mut(length).enumerate() {
+            match run {
+                1 => scores.fill(-1e30),
+                2 => scores.iter_mut().for_each(|score| *score -= 500.0),
+                _ if run % 2 == 1 => scores[length / 2..].fill(-1e30),
+                _ => {}
+            }
+        }
+        let x = draft.filled("x", groups * length, scores, f32::NAN);
+        let op = Op::Softmax { x, groups, out: draft.output("out", groups * length) };
+        draft.finish(format!("[{rows}, {groups}, {length}], scores to {size}"), [op], rounding(length))
+    };
+    shapes.map(case).into()
+}

@@ -1,0 +1,50 @@
+//! The cases for each kernel: random shapes, tile edges, real sizes and hard values.
+
+mod attention;
+mod layers;
+mod products;
+mod search;
+
+pub use attention::AttentionShape;
+use fastrand::Rng;
+pub use products::ProductShape;
+
+use super::Case;
+use crate::gpu::{Class, Technique};
+
+pub type Maker = fn(&mut Rng) -> Vec<Case>;
+
+const ANY: &[Class] = &[Class::Discrete];
+const BOTH: &[Class] = &[Class::Discrete, Class::Software];
+
+/// The kernels that have no techniques, with the classes of adapter for which they differ.
+pub const PLAIN: &[(&str, Maker, &[Class])] = &[
+    ("embed", layers::embed, ANY),
+    ("positional_add", layers::positional_add, ANY),
+    ("norm", layers::norm, BOTH),
+    ("linear", layers::linear, ANY),
+    ("ffn", layers::ffn, ANY),
+    ("vocab_projection", layers::vocab_projection, ANY),
+    ("residual", layers::residual, ANY),
+    ("concat", layers::concat, ANY),
+    ("cache_write", layers::cache_write, ANY),
+    ("qk_scores", attention::qk_scores, ANY),
+    ("softmax", attention::softmax, BOTH),
+    ("weighted_sum", attention::weighted_sum, ANY),
+    ("cross_attention", attention::cross_attention, BOTH),
+    ("multiply_add", layers::multiply_add, ANY),
+    ("patch", search::patch, ANY),
+    ("summarize", search::summarize, ANY),
+    ("top_k", search::top_k, BOTH),
+    ("schedule", search::schedule, BOTH),
+    ("beam_step", search::beam_step, ANY),
+];
+
+pub fn fused(technique: Technique, random: &mut Rng) -> Vec<Case> {
+    match technique {
+        Technique::AttentionSerial | Technique::AttentionDecode | Technique::AttentionTiled => {
+            attention::attend(random)
+        }
+        product => products::product(product, random),
+    }
+}

@@ -1,0 +1,167 @@
+//! Forces each shader and variant, and compares every word that it could touch with the CPU's.
+
+use fastrand::Rng;
+
+use super::{
+    Case,
+    case::POISON,
+    cases::{self, ProductShape},
+};
+use crate::{
+    Device, Precision, Result,
+    gpu::{Class, Gpu, Technique},
+    graph::{Contents, Tensor, TensorId, Work},
+};
+
+#[derive(Debug, Clone, Copy)]
+enum Subject {
+    /// A kernel whose workgroup's size depends on the class of adapter.
+    Plain(cases::Maker, Class),
+    Fused(Technique),
+}
+
+/// The cases of one kernel variant.
+#[derive(Debug, Clone)]
+pub struct Check {
+    /// The shader and its variant.
+    pub name: String,
+    subject: Subject,
+}
+
+/// What came of a [`Check`].
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// How many cases ran.
+    pub cases: usize,
+    /// The error that came closest to its tolerance.
+    pub error: f32,
+    /// That tolerance.
+    pub tolerance: f32,
+    /// The first failing case, with its seed and its first wrong element.
+    pub failure: Option<String>,
+}
+
+impl Check {
+    /// A check for every variant that this device can run.
+    pub fn all(gpu: &Gpu) -> Vec<Self> {
+        let mut checks = Vec::new();
+        for &(name, maker, classes) in cases::PLAIN {
+            checks.extend(classes.iter().map(|&class| {
+                let name = if class == Class::Software { format!("{name} narrow") } else { name.to_owned() };
+                Self { name, subject: Subject::Plain(maker, class) }
+            }));
+        }
+        let product = ProductShape { precision: Precision::F16, ..ProductShape::plain(1, 4, 4) }.case(0);
+        for sample in [product, cases::AttentionShape::decoding(1, 1).case(0)] {
+            let fused = |technique| Self { name: format!("{technique}"), subject: Subject::Fused(technique) };
+            checks.extend(gpu.techniques(&sample.graph, sample.op()).into_iter().map(fused));
+        }
+        checks
+    }
+
+    /// Runs the cases that `seed` gives, up to the first failure.
+    pub fn run(&self, gpu: &Gpu, seed: u64) -> Result<Verdict> {
+        let random = &mut Rng::with_seed(seed);
+        let (gpu, cases) = match self.subject {
+            Subject::Plain(maker, class) => (gpu.clone().posing_as(class), maker(random)),
+            Subject::Fused(technique) => (gpu.clone().forcing(technique), cases::fused(technique, random)),
+        };
+        let mut verdict = Verdict::default();
+        for case in cases {
+            verdict.cases += 1;
+            match case.compare(&gpu)? {
+                Ok(error) if error * verdict.tolerance >= verdict.error * case.tolerance => {
+                    (verdict.error, verdict.tolerance) = (error, case.tolerance);
+                }
+                Ok(_) => {}
+                Err(mismatch) => {
+                    return Ok(Verdict { failure: Some(format!("seed {seed}, {}: {mismatch}", case.name)), ..verdict });
+                }
+            }
+        }
+        Ok(verdict)
+    }
+}
+
+impl Case {
+    /// Runs it on both executors. Gives the largest error, or describes the first that is too large.
+    pub fn compare(&self, gpu: &Gpu) -> Result<Result<f32, String>> {
+        let expected = self.results(&Device::Cpu)?;
+        let found = self.results(&gpu.clone().with_binding_limit(self.binding_limit).into())?;
+        let mut errors = expected
+            .iter()
+            .zip(&found)
+            .map(|((id, expected), (_, found))| largest_error(&self.graph[*id], expected, found, self.tolerance));
+        Ok(errors.try_fold(0.0, |largest: f32, error| Ok(largest.max(error?))))
+    }
+
+    fn results(&self, device: &Device) -> Result<Vec<(TensorId, Vec<u32>)>> {
+        let mut executor = self.load(device)?;
+        let mut runs = vec![(self.pass, self.rows); self.steps];
+        let pass = &self.graph[self.pass];
+        let written = pass.nodes.iter().flat_map(|node| node.op.outputs()).chain([pass.rows]);
+        let read = |id: TensorId| {
+            let work = Work { writes: &[], runs: &std::mem::take(&mut runs), read: (id, self.graph[id].elements()) };
+            Ok((id, executor.run(&work)?))
+        };
+        written.map(read).collect()
+    }
+}
+
+fn largest_error(tensor: &Tensor, expected: &[u32], found: &[u32], tolerance: f32) -> Result<f32, String> {
+    let is_table = matches!(tensor.contents, Contents::Words);
+    let mut largest = 0.0f32;
+    for (row, (expected, found)) in expected.chunks(tensor.columns).zip(found.chunks(tensor.columns)).enumerate() {
+        // Poison and masks are exact, and say nothing of the size of the numbers beside them.
+        let is_marker = |value: f32| value == POISON || value <= -1e30;
+        let values = expected.iter().map(|&word| f32::from_bits(word)).filter(|&value| !is_marker(value));
+        let row_scale = values.map(f32::abs).fold(1.0, f32::max);
+
+        for (column, (&expected_word, &found_word)) in expected.iter().zip(found).enumerate() {
+            let (expected, found) = (f32::from_bits(expected_word), f32::from_bits(found_word));
+            // A table's integers read as subnormal floats or NaNs.
+            let is_integer = is_table && !(expected.is_normal() || found.is_normal());
+            let error = match is_integer || is_marker(expected) {
+                true if expected_word == found_word || (expected == 0.0 && found == 0.0) => 0.0,
+                true => f32::INFINITY,
+                false => (found - expected).abs() / if is_table { expected.abs().max(1.0) } else { row_scale },
+            };
+            if error.is_nan() || error > tolerance {
+                let values = if is_integer {
+                    format!("{found_word}, not {expected_word}")
+                } else {
+                    format!("{found}, not {expected}")
+                };
+                return Err(format!(
+                    "{}[{row}, {column}] is {values} (error {error:.1e}, tolerance {tolerance:.1e})",
+                    tensor.name
+                ));
+            }
+            largest = largest.max(error);
+        }
+    }
+    Ok(largest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn accepts(contents: Contents, expected: u32, found: u32) -> bool {
+        let tensor = Tensor { name: "t".into(), rows: 1, columns: 1, contents };
+        largest_error(&tensor, &[expected], &[found], 1e-5).is_ok()
+    }
+
+    #[test]
+    fn only_rounding_passes() {
+        let floats = |expected: f32, found: f32| accepts(Contents::Activations, expected.to_bits(), found.to_bits());
+        assert!(floats(2.0, 2.000_001));
+        assert!(!floats(2.0, 2.001));
+        assert!(!floats(2.0, f32::NAN));
+        assert!(!floats(f32::NAN, f32::NAN));
+        assert!(!floats(POISON, POISON + 0.001));
+        assert!(!accepts(Contents::Words, 5, 6));
+        assert!(accepts(Contents::Words, u32::MAX, u32::MAX));
+    }
+}
