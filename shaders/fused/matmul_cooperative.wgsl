@@ -66,11 +66,17 @@ fn load_slices(corner: Place, thread: u32, start: u32) {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(grid: Grid, @builtin(local_invocation_index) thread: u32, @builtin(subgroup_id) subgroup: u32) {
-    let corner = tile_corner(grid);
-    if corner.row >= rows.count {
+fn main(
+    @builtin(workgroup_id) id: vec3u,
+    @builtin(num_workgroups) size: vec3u,
+    @builtin(local_invocation_index) thread: u32,
+    @builtin(subgroup_id) subgroup: u32,
+) {
+    // Spelt out, because naga cannot see through a function that the whole workgroup agrees.
+    if (id.y * size.x + id.x) / ((FEATURES + TILE - 1u) / TILE) * TILE >= rows.count {
         return;
     }
+    let corner = tile_corner(Grid(id, size));
     measure_rows(corner, thread);
 
     let quarter = Place(subgroup / 2u % 2u * HALF, subgroup % 2u * HALF);

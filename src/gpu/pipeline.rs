@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use naga::valid::{Capabilities, ValidationFlags, Validator};
+
 use super::{Gpu, source::Shader};
 use crate::{Error, Result};
 
@@ -17,6 +19,12 @@ impl Pipeline {
     pub fn compile(gpu: &Gpu, shader: &Shader) -> Result<Self> {
         let wgsl = shader.wgsl();
         let module = naga::front::wgsl::parse_str(&wgsl)
+            .map_err(|error| Error::Device(error.emit_to_string_with_path(&wgsl, shader.file.as_str())))?;
+
+        // wgpu validates too, but does not say where.
+        let mut validator = Validator::new(ValidationFlags::all(), Capabilities::all());
+        validator
+            .validate(&module)
             .map_err(|error| Error::Device(error.emit_to_string_with_path(&wgsl, shader.file.as_str())))?;
 
         let (mut bindings, mut entries) = (Vec::new(), Vec::new());
