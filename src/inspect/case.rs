@@ -6,6 +6,7 @@ use fastrand::Rng;
 
 use crate::{
     Device, Executor, Result,
+    gpu::{Gpu, Technique},
     graph::{Contents, Graph, NoWeights, Op, PassId, Precision, Row, TensorId, Values, Work},
 };
 
@@ -35,6 +36,11 @@ pub struct Case {
 impl Case {
     pub(super) fn op(&self) -> &Op {
         &self.graph[self.pass].nodes[0].op
+    }
+
+    /// The technique that a device picks for it, if it is a fused op.
+    pub fn technique(&self, gpu: &Gpu) -> Option<Technique> {
+        gpu.technique(&self.graph, self.op(), self.rows.next_power_of_two())
     }
 
     /// An executor with the inputs in place.

@@ -1,0 +1,167 @@
+#!/usr/bin/env python3
+"""Run shadelate and its peers side by side, and print the table for docs/performance.md.
+
+    compare.py --text FILE    t5-small on the lines of FILE, after peers/setup.sh
+    compare.py --generated    random checkpoints of real shapes, with no network
+
+Every kernel is checked on the adapter first. A peer that cannot run is reported and left out.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).parent
+PEER_PRECISIONS = {"f32": "float32", "f16": "float16", "int8": "int8"}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model, with the peers' copies of it and the text to translate."""
+
+    name: str
+    model: str
+    lines: list[str]
+    converted: dict[str, Path]
+    is_t5: bool = True
+    tokens: tuple[int, int] = (0, 256)
+
+
+@dataclass(frozen=True)
+class Match:
+    """One row of the table. Each engine gets its best of `batches`."""
+
+    device: str
+    beam: int
+    batches: tuple[int, ...]
+    lines: int
+    peers: tuple[str, ...]
+    precision: str = "f32"
+
+
+WEBGPU = ("onnxruntime-webgpu",)
+NATIVE = ("ctranslate2",)
+CUDA = ("ctranslate2", "transformers")
+SOFTWARE_MATCHES = [Match("gpu", 1, (1,), 6, WEBGPU), Match("gpu", 1, (32,), 32, WEBGPU)]
+CPU_MATCHES = [
+    Match("cpu", 1, (1,), 24, NATIVE),
+    Match("cpu", 1, (32,), 200, NATIVE),
+    Match("cpu", 4, (32,), 200, NATIVE),
+]
+HARDWARE_MATCHES = [
+    Match("gpu", 4, (1,), 24, CUDA, "f16"),
+    Match("gpu", 4, (32,), 256, CUDA, "f16"),
+    Match("gpu", 4, (256, 1024), 1024, CUDA, "f16"),
+]
+
+
+@dataclass
+class Runner:
+    shadelate: str
+    scratch: Path
+    deadline: float
+
+    def speed(self, command: list[str]) -> float | None:
+        """Output tokens a second, which every engine puts on the last line of standard error."""
+        try:
+            done = subprocess.run(command, capture_output=True, text=True, timeout=self.deadline - time.monotonic())
+        except subprocess.TimeoutExpired:
+            print(f"out of time: {' '.join(command)}", file=sys.stderr)
+            return None
+        last = (done.stderr.splitlines() or [""])[-1]
+        if done.returncode != 0:
+            print(f"failed: {' '.join(command)}\n  {last}", file=sys.stderr)
+            return None
+        return float(json.loads(last)["tokens_per_second"])
+
+    def best(self, engine: str, subject: Subject, match: Match, hardware: bool) -> float | None:
+        text = self.scratch / "lines.txt"
+        text.write_text("".join(f"{line}\n" for line in subject.lines[: match.lines]), encoding="utf-8")
+        common = [str(text), "--model", subject.model, "--beam", str(match.beam)]
+        common += ["--min-tokens", str(subject.tokens[0]), "--max-tokens", str(subject.tokens[1])]
+        common += ["--to", "fr"] if subject.is_t5 else []
+        if engine == "shadelate":
+            command = [self.shadelate, "translate", *common, "--from", "en", "--raw", "--stats"]
+            command += ["--device", match.device, "--precision", match.precision, "--early-stopping", "true"]
+        else:
+            command = [sys.executable, str(HERE / "peers/translate.py"), engine, *common]
+            command += ["--precision", PEER_PRECISIONS[match.precision]]
+            command += ["--device", "cuda" if hardware and match.device == "gpu" else "cpu"]
+            command += ["--converted", str(subject.converted[engine])] if engine in subject.converted else []
+        speeds = [self.speed([*command, "--batch", str(batch)]) for batch in match.batches]
+        return max((speed for speed in speeds if speed), default=None)
+
+    def row(self, subject: Subject, match: Match, hardware: bool) -> str:
+        ours = self.best("shadelate", subject, match, hardware)
+        peers = []
+        for peer in match.peers:
+            speed = self.best(peer, subject, match, hardware)
+            peers.append(f"{peer} {speed:.1f} (**{ours / speed:.2f}x**)" if ours and speed else f"{peer} not measured")
+        batch = " or ".join(map(str, match.batches))
+        cells = [subject.name, match.device, match.precision, match.beam, batch, min(match.lines, len(subject.lines))]
+        return "| " + " | ".join(map(str, [*cells, f"{ours:.1f}" if ours else "failed", ", ".join(peers)])) + " |"
+
+
+def published(text: Path) -> list[Subject]:
+    peers = Path(os.environ.get("PEERS") or sys.exit("run benches/peers/setup.sh DIR, and source DIR/env"))
+    converted = {"ctranslate2": peers / "ctranslate2-t5-small", "onnxruntime-webgpu": peers / "onnx-t5-small"}
+    lines = list(dict.fromkeys(text.read_text(encoding="utf-8-sig").splitlines()))
+    return [Subject("t5-small", "google-t5/t5-small", lines, converted)]
+
+
+def generated(scratch: Path) -> list[Subject]:
+    import generate
+
+    lines = generate.sentences(1024)
+    subjects = []
+    for name, write in [("t5-small shape", generate.t5_small), ("OPUS-MT base shape", generate.opus_mt_base)]:
+        folder = scratch / write.__name__
+        write(folder, lines)
+        converted = {"ctranslate2": generate.for_ctranslate2(folder)}
+        # A random model never ends a sentence by itself, so every engine is held to one length.
+        subjects.append(Subject(name, str(folder), lines, converted, write is generate.t5_small, (32, 32)))
+    return subjects
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--text", type=Path, help="English sentences, one a line")
+    source.add_argument("--generated", action="store_true")
+    parser.add_argument("--shadelate", default=str(HERE.parent / "target/release/shadelate"))
+    parser.add_argument("--minutes", type=float, help="stop after so long (default: 9.5 if generated, else 60)")
+    args = parser.parse_args()
+    deadline = time.monotonic() + 60 * (args.minutes or (9.5 if args.generated else 60))
+    shadelate = shutil.which(args.shadelate) or sys.exit(f"there is no {args.shadelate}: run cargo build --release")
+
+    device = subprocess.run([shadelate, "devices"], capture_output=True, text=True, check=True).stdout.splitlines()[0]
+    print(f"Device {' '.join(device.split())}\n", flush=True)
+    hardware = " GPU, " in device
+    if not device.startswith("cpu") and subprocess.run([shadelate, "check"], stdout=sys.stderr).returncode != 0:
+        sys.exit("a kernel is wrong on this adapter, so its speed means nothing")
+
+    if hardware:
+        matches = HARDWARE_MATCHES
+    elif args.generated:
+        matches = [Match("cpu", 4, (1,), 4, CUDA), Match("cpu", 4, (32,), 32, CUDA)]
+    else:
+        matches = SOFTWARE_MATCHES + CPU_MATCHES
+    with tempfile.TemporaryDirectory() as scratch:
+        runner = Runner(shadelate, Path(scratch), deadline)
+        subjects = generated(Path(scratch)) if args.generated else published(args.text)
+        print("| Model | Device | Precision | Beam | Batch | Lines | Tokens a second | Peer |")
+        print("|---" * 8 + "|")
+        for match in matches:
+            for subject in subjects:
+                print(runner.row(subject, match, hardware), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,157 @@
+//! The command, as users run it.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Write},
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use serde_json::Value;
+use shadelate::{Device, gpu::Gpu};
+use tempfile::TempDir;
+
+use crate::{
+    Suite, add,
+    support::{MARIAN, assert_contains, fixture, load, options, read_json},
+};
+
+pub fn add(suite: &mut Suite) {
+    add!(suite.test:
+        files_keep_their_form,
+        a_line_is_answered_before_the_next_comes,
+        json_and_stats,
+        a_failure_keeps_old_and_new_lines,
+        mistakes_are_named,
+        profile_writes_a_trace,
+    );
+    add!(suite.on_gpu: tuning_is_stored_and_damage_ignored);
+}
+
+pub fn shadelate() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_shadelate"))
+}
+
+fn with_model(subcommand: &str, device: &str) -> Command {
+    let mut command = shadelate();
+    command.args([subcommand, "--device", device, "--model"]).arg(fixture(MARIAN));
+    command
+}
+
+/// Standard output and standard error, after checking the exit status.
+#[track_caller]
+pub fn run(command: &mut Command, input: &[u8], succeeds: bool) -> (String, String) {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    _ = child.stdin.take().unwrap().write_all(input);
+    let output = child.wait_with_output().unwrap();
+    let (out, err) = (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
+    assert!(output.status.success() == succeeds && !err.contains("panicked"), "{}: {err}", output.status);
+    (out, err)
+}
+
+pub fn translation(text: &str) -> String {
+    load(&options(&fixture(MARIAN), Device::Cpu)).translate(text).unwrap()
+}
+
+fn files_keep_their_form() {
+    let folder = TempDir::new().unwrap();
+    let [first, second, out] = ["a", "b", "out"].map(|name| folder.path().join(name));
+    fs::write(&first, "\u{feff}the dog.\r\n\r\na cat.").unwrap();
+    fs::write(&second, "\u{feff}a bird.\n".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
+    fs::write(&out, "old").unwrap();
+    let (_, err) = run(with_model("translate", "cpu").args([&first, &second, Path::new("-o"), &out]), b"", true);
+    assert_eq!(err, format!("{} on CPU\n", fixture(MARIAN).display()));
+    assert_eq!(
+        fs::read_to_string(&out).unwrap(),
+        format!("\u{feff}{}", translation("the dog.\r\n\r\na cat.\na bird.\n"))
+    );
+    assert_eq!(folder.path().read_dir().unwrap().count(), 3);
+}
+
+fn a_line_is_answered_before_the_next_comes() {
+    let mut child = with_model("translate", "cpu")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    let (mut input, mut output) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
+    for line in ["the dog sees a cat.", "", "a bird."] {
+        writeln!(input, "{line}").unwrap();
+        assert_eq!(output.next().unwrap().unwrap(), translation(line));
+    }
+    drop(input);
+    assert!(child.wait().unwrap().success());
+}
+
+fn json_and_stats() {
+    let (out, err) = run(
+        with_model("translate", "cpu").args(["--json", "--stats", "--max-tokens", "3"]),
+        b"\nthe dog sees a red cat.",
+        true,
+    );
+    let lines: Vec<Value> = out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(lines[0], serde_json::json!({ "text": "", "output_ids": [], "score": null }));
+    assert_eq!(lines[1]["output_ids"].as_array().unwrap().len(), 3);
+    assert_contains(&err, "line 2: reached the output limit");
+    let stats: Value = serde_json::from_str(err.lines().last().unwrap()).unwrap();
+    assert_eq!((&stats["device"], &stats["output_tokens"]), (&"CPU".into(), &3.into()));
+}
+
+fn a_failure_keeps_old_and_new_lines() {
+    let (input, done) = (b"the dog.\ncaf\xe9\na cat.\n", translation("the dog.\n"));
+    let (out, err) = run(&mut with_model("translate", "cpu"), input, false);
+    assert_eq!(out, done);
+    assert_contains(&err, "line 2 is not UTF-8 text; name its encoding with --encoding");
+
+    let folder = TempDir::new().unwrap();
+    let out = folder.path().join("out.txt");
+    fs::write(&out, "precious").unwrap();
+    let (_, err) = run(with_model("translate", "cpu").arg("-o").arg(&out), input, false);
+    assert_eq!(fs::read_to_string(&out).unwrap(), "precious");
+    let partial = err.lines().find_map(|line| line.split_once("so far are in ")).unwrap().1;
+    assert_eq!(fs::read_to_string(partial).unwrap(), done);
+
+    let (_, err) = run(with_model("translate", "cpu").arg(&out).arg("-o").arg(&out), b"", false);
+    assert_contains(&err, "both input and output");
+}
+
+fn mistakes_are_named() {
+    let refusal = |command: &mut Command| run(command, b"", false).1;
+    assert_contains(&refusal(with_model("translate", "cpu").arg("absent.txt")), "cannot read absent.txt");
+    assert_contains(&refusal(with_model("translate", "cpu").args(["--encoding", "morse"])), "unknown encoding");
+    assert_contains(&refusal(&mut with_model("translate", "no such card")), "no GPU adapter");
+
+    // With no back end enabled there is no adapter, and `auto` falls back.
+    assert_contains(&refusal(with_model("translate", "gpu").env("WGPU_BACKEND", "noop")), "no GPU adapter was found");
+    assert_contains(&run(with_model("translate", "auto").env("WGPU_BACKEND", "noop"), b"", true).1, "on CPU");
+}
+
+fn profile_writes_a_trace() {
+    let folder = TempDir::new().unwrap();
+    let trace = folder.path().join("trace.json");
+    let (table, _) = run(with_model("profile", "cpu").arg("--trace").arg(&trace), b"", true);
+    let runs: usize = table.lines().last().unwrap().split_whitespace().nth(1).unwrap().parse().unwrap();
+    assert_contains(&table, "decoder.*.cross.attend");
+    assert_eq!(read_json(&trace)["traceEvents"].as_array().unwrap().len(), runs);
+}
+
+fn tuning_is_stored_and_damage_ignored(_: Gpu) {
+    let cache = TempDir::new().unwrap();
+    let command = |subcommand: &str| {
+        let mut command = with_model(subcommand, "gpu");
+        command.args(["--batch", "1"]).env("SHADELATE_CACHE", cache.path()).env("RUST_LOG", "shadelate=debug");
+        command
+    };
+    let shapes = run(&mut command("tune"), b"", true).0.lines().count();
+    let file = cache.path().read_dir().unwrap().next().unwrap().unwrap().path();
+    let stored = fs::read_to_string(&file).unwrap();
+
+    let stale = stored.replacen("\"shaders\": ", "\"shaders\": 1, \"was\": ", 1);
+    for (contents, tuned) in [(&stored[..], shapes), (&stale, 0), (&stored[..stored.len() / 2], 0)] {
+        fs::write(&file, contents).unwrap();
+        let (out, err) = run(&mut command("translate"), b"the dog sees a cat.", true);
+        assert_eq!(out, translation("the dog sees a cat."));
+        assert_contains(&err, &format!("] {tuned} tuned shapes"));
+    }
+}

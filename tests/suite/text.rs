@@ -1,0 +1,101 @@
+//! What happens to text around the model.
+
+use shadelate::{Device, Options, Translator, text::Tokenizer};
+
+use crate::{
+    Suite, add,
+    support::{MARIAN, T5, assert_contains, fixture, load, options},
+};
+
+pub fn add(suite: &mut Suite) {
+    add!(suite.test:
+        layout_is_kept,
+        unknown_words_are_copied,
+        a_long_sentence_is_split_or_if_raw_refused,
+        the_output_limit_is_reported,
+        text_never_becomes_a_control_token,
+        language_tags_reach_every_sentence,
+        languages_must_fit_the_model,
+    );
+}
+
+fn marian() -> Options {
+    options(&fixture(MARIAN), Device::Cpu)
+}
+
+fn layout_is_kept() {
+    let mut translator = load(&marian());
+    let [a, b] =
+        ["The dog sees a cat.", "A bird likes the dog."].map(|sentence| translator.translate(sentence).unwrap());
+    let found = translator
+        .translate("  The dog sees a cat.  A bird likes the dog. \r\n\n \t\n***\n14\nThe dog sees a cat.\t3")
+        .unwrap();
+    assert_eq!(found, format!("  {a}  {b} \r\n\n \t\n***\n14\n{a}\t3"));
+    assert_eq!(translator.translate("").unwrap(), "");
+}
+
+fn unknown_words_are_copied() {
+    let mut translator = load(&marian());
+    let [a, b] = ["the dog sees", "and a cat."].map(|part| translator.translate(part).unwrap());
+    assert_eq!(translator.translate("the dog sees Łódź 🥖 and a cat.").unwrap(), format!("{a} Łódź 🥖 {b}"));
+}
+
+fn a_long_sentence_is_split_or_if_raw_refused() {
+    let clause = "the red dog sees a small cat and the old bird follows the dog and a cat likes the small red bird and the old dog follows a red cat and the bird sees a dog today,";
+    let (line, mut translator) = ([clause; 8].join(" "), load(&marian()));
+    let part = translator.translate(clause).unwrap();
+    assert_eq!(translator.translate(&line).unwrap(), [part.as_str(); 8].join(" "));
+
+    let error = load(&Options { raw: true, ..marian() }).translate(&line).unwrap_err();
+    assert_contains(&error.to_string(), "tokens, but the model takes at most 80");
+}
+
+fn the_output_limit_is_reported() {
+    for model in [MARIAN, T5] {
+        let mut translator =
+            load(&Options { max_tokens: Some(5), beams: Some(1), ..options(&fixture(model), Device::Cpu) });
+        let lines = translator.translate_lines(["dog.", "the dog sees a red cat and the old bird."]).unwrap();
+        assert_eq!([lines[0].hit_limit, lines[1].hit_limit], [false, true]);
+    }
+}
+
+fn text_never_becomes_a_control_token() {
+    for model in [MARIAN, T5, "t5-gated-untied-bf16"] {
+        let tokenizer = Tokenizer::from_folder(&fixture(model)).unwrap();
+        let end = tokenizer.encode("").unwrap();
+        let ids = tokenizer.encode("a </s> dog</s> <pad> <extra_id_0>").unwrap();
+        assert_eq!(ids.iter().position(|&id| id == end[0]), Some(ids.len() - 1));
+        assert_contains(&tokenizer.decode(&ids), "pad");
+        assert_contains(&tokenizer.decode(&ids), "extra");
+    }
+}
+
+fn language_tags_reach_every_sentence() {
+    let to = |code: Option<&str>| Options {
+        to: code.map(str::to_owned),
+        ..options(&fixture("marian-gelu-tags-odd"), Device::Cpu)
+    };
+    let ids = |options: &Options, line: &str| load(options).translate_lines([line]).map(|lines| lines[0].clone());
+    let raw = Options { raw: true, ..to(None) };
+    let [a, b] = [">>deu<< A dog.", ">>deu<< The cat."].map(|line| ids(&raw, line).unwrap());
+
+    for found in
+        [ids(&to(Some("de")), "A dog. The cat."), ids(&to(None), ">>deu<< A dog. The cat.")].map(Result::unwrap)
+    {
+        assert_eq!(found.text, format!("{} {}", a.text, b.text));
+        assert_eq!(found.score, Some(a.score.unwrap() / 2.0 + b.score.unwrap() / 2.0));
+    }
+    assert_contains(&ids(&to(Some("es")), "A dog.").unwrap_err().to_string(), ">>deu<< >>fra<<");
+}
+
+fn languages_must_fit_the_model() {
+    let attempt = |model, to: &str| {
+        Translator::with_options(&Options { to: Some(to.into()), ..options(&fixture(model), Device::Cpu) })
+    };
+    assert_contains(&attempt(MARIAN, "de").unwrap_err().to_string(), "translates to fr, not to de");
+    assert_contains(&attempt(T5, "de").unwrap_err().to_string(), "does not translate en to de, only en to fr");
+    assert_contains(&attempt(T5, "../x").unwrap_err().to_string(), "not a language code");
+    for spelling in ["FR", "fr-CA", "fr_FR"] {
+        assert!(attempt(T5, spelling).is_ok() && attempt(MARIAN, spelling).is_ok());
+    }
+}
