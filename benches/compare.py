@@ -11,6 +11,7 @@ import argparse
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -44,14 +45,15 @@ class Match:
     lines: int
     peers: tuple[str, ...]
     precision: str = "f32"
+    rounds: int = 1
 
 
 WEBGPU = ("onnxruntime-webgpu",)
 NATIVE = ("ctranslate2",)
 CUDA = ("ctranslate2", "transformers")
-SOFTWARE_MATCHES = [Match("gpu", 1, (1,), 6, WEBGPU), Match("gpu", 1, (32,), 32, WEBGPU)]
+SOFTWARE_MATCHES = [Match("gpu", 1, (1,), 5, WEBGPU), Match("gpu", 1, (32,), 32, WEBGPU)]
 CPU_MATCHES = [
-    Match("cpu", 1, (1,), 24, NATIVE),
+    Match("cpu", 1, (1,), 24, NATIVE, rounds=5),
     Match("cpu", 1, (32,), 200, NATIVE),
     Match("cpu", 4, (32,), 200, NATIVE),
 ]
@@ -60,6 +62,11 @@ HARDWARE_MATCHES = [
     Match("gpu", 4, (32,), 256, CUDA, "f16"),
     Match("gpu", 4, (256, 1024), 1024, CUDA, "f16"),
 ]
+
+
+def median_of(speeds: tuple[float | None, ...]) -> float | None:
+    measured = [speed for speed in speeds if speed]
+    return statistics.median(measured) if measured else None
 
 
 @dataclass
@@ -99,11 +106,14 @@ class Runner:
         return max((speed for speed in speeds if speed), default=None)
 
     def row(self, subject: Subject, match: Match, hardware: bool) -> str:
-        ours = self.best("shadelate", subject, match, hardware)
-        peers = []
-        for peer in match.peers:
-            speed = self.best(peer, subject, match, hardware)
-            peers.append(f"{peer} {speed:.1f} (**{ours / speed:.2f}x**)" if ours and speed else f"{peer} not measured")
+        # Engines take turns, so that a slow minute of the machine does not fall on one of them.
+        engines = ("shadelate", *match.peers)
+        rounds = [[self.best(engine, subject, match, hardware) for engine in engines] for _ in range(match.rounds)]
+        ours, *theirs = (median_of(speeds) for speeds in zip(*rounds, strict=True))
+        peers = [
+            f"{peer} {speed:.1f} (**{ours / speed:.2f}x**)" if ours and speed else f"{peer} not measured"
+            for peer, speed in zip(match.peers, theirs, strict=True)
+        ]
         batch = " or ".join(map(str, match.batches))
         cells = [subject.name, match.device, match.precision, match.beam, batch, min(match.lines, len(subject.lines))]
         return "| " + " | ".join(map(str, [*cells, f"{ours:.1f}" if ours else "failed", ", ".join(peers)])) + " |"

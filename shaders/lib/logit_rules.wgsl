@@ -1,5 +1,5 @@
 // The rules that forbid a token. BANNED lists the checkpoint's, and ends with NO_TOKEN because an
-// array cannot be empty. Reference: cpu::ranking::allowed.
+// array cannot be empty. Reference: cpu::ranking::banned.
 //
 // include: lib/rows.wgsl lib/candidates.wgsl
 

@@ -13,6 +13,8 @@ use crate::{
 /// Output features in a panel: the width of `gemm`'s widest kernel, which then reads a panel front
 /// to back without repacking it.
 const PANEL: usize = 64;
+/// Rows in one call. Given more, `gemm` copies the panel to a layout that it has already.
+const BLOCK: usize = 48;
 
 /// The weights of up to [`PANEL`] features, as `[inputs, features]`.
 enum Panel {
@@ -106,24 +108,33 @@ impl Matrix {
         thread_local!(static SCRATCH: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) });
         let rows = x.len() / self.inputs;
         assert_eq!(out.len(), rows * self.outputs);
+        if rows == 1 {
+            // The library's path for one row keeps its sums in memory, and is slower than that for two.
+            let mut twice = vec![0.0; 2 * self.outputs];
+            self.multiply(&x.repeat(2), scale, &mut twice);
+            return out.copy_from_slice(&twice[..self.outputs]);
+        }
         let out = &SharedOutput(out.as_mut_ptr());
 
-        self.panels.par_iter().enumerate().for_each(|(index, panel)| {
+        // One panel a task, so that no thread is left with several while the others are idle.
+        self.panels.par_iter().enumerate().with_max_len(1).for_each(|(index, panel)| {
             let features = self.features_in(index);
             SCRATCH.with_borrow_mut(|scratch| {
                 let weights = panel.unpacked(scratch);
-                // The library computes outᵀ = W xᵀ; each matrix has its column stride, then its row stride.
-                // SAFETY: the lengths of `x`, `out` and the panel cover those shapes and strides.
-                #[rustfmt::skip]
-                unsafe {
-                    gemm::gemm(
-                        features, rows, self.inputs,
-                        out.0.add(index * PANEL), self.outputs as isize, 1, false,
-                        weights.as_ptr(), features as isize, 1,
-                        x.as_ptr(), self.inputs as isize, 1,
-                        0.0, scale, false, false, false, gemm::Parallelism::None,
-                    );
-                };
+                for (block, x) in x.chunks(BLOCK * self.inputs).enumerate() {
+                    // The library computes outᵀ = W xᵀ. Each matrix has its column stride, then its row stride.
+                    #[rustfmt::skip]
+                    // SAFETY: the lengths of `x`, `out` and the panel cover those shapes and strides.
+                    unsafe {
+                        gemm::gemm(
+                            features, x.len() / self.inputs, self.inputs,
+                            out.0.add(block * BLOCK * self.outputs + index * PANEL), self.outputs as isize, 1, false,
+                            weights.as_ptr(), features as isize, 1,
+                            x.as_ptr(), self.inputs as isize, 1,
+                            0.0, scale, false, false, false, gemm::Parallelism::None,
+                        );
+                    };
+                }
             });
         });
     }

@@ -11,6 +11,7 @@ mod matrix;
 mod memory;
 mod ranking;
 mod search;
+mod team;
 
 use std::{sync::Arc, time::Instant};
 
@@ -21,15 +22,17 @@ use crate::{
     graph::{Graph, Op, Pass, Row, WeightSource, Work},
 };
 use memory::Memory;
+use team::Team;
 
 pub(crate) struct CpuExecutor {
     graph: Arc<Graph>,
     memory: Memory,
+    team: Team,
 }
 
 impl CpuExecutor {
     pub fn load(graph: Arc<Graph>, weights: &dyn WeightSource) -> Result<Self> {
-        Ok(Self { memory: Memory::load(Arc::clone(&graph), weights)?, graph })
+        Ok(Self { memory: Memory::load(Arc::clone(&graph), weights)?, graph, team: Team::new()? })
     }
 
     /// With `times`, it appends each node's seconds.
@@ -37,8 +40,7 @@ impl CpuExecutor {
         for &(id, words) in work.writes {
             self.memory.write(id, |_, tensor: &mut [u32]| tensor[..words.len()].copy_from_slice(words));
         }
-        // From inside the pool, a parallel loop costs no hand-over between threads.
-        rayon::scope(|_| {
+        self.team.run(|| {
             for &(pass, _) in work.runs {
                 let pass = &self.graph[pass];
                 for node in &pass.nodes {
