@@ -4,7 +4,7 @@ use crate::{
     Device, Error, Result,
     cpu::CpuExecutor,
     gpu::GpuExecutor,
-    graph::{Graph, PassId, WeightSource, Work},
+    graph::{Graph, PassId, TensorId, WeightSource, Work},
 };
 
 /// The time that one run of one node took.
@@ -74,6 +74,20 @@ impl Executor {
         Ok(())
     }
 
+    /// Runs each pass that has rows over its table, and then `more`.
+    pub(crate) fn submit_tables(
+        &mut self,
+        tables: &[(Option<PassId>, Vec<u32>)],
+        more: &[(PassId, usize)],
+        read: (TensorId, usize),
+    ) -> Result<()> {
+        let used = tables.iter().filter_map(|(pass, table)| Some((pass.filter(|_| table[0] > 0)?, table)));
+        let (writes, mut runs): (Vec<_>, Vec<_>) =
+            used.map(|(pass, table)| ((self.graph[pass].rows, &table[..]), (pass, table[0] as usize))).unzip();
+        runs.extend(more);
+        self.submit(&Work { writes: &writes, runs: &runs, read })
+    }
+
     /// What the oldest submission read. Outside a browser, something must poll the device for this
     /// to resolve: [`wait`](Self::wait) does.
     pub async fn receive(&mut self) -> Result<Vec<u32>> {
@@ -94,6 +108,10 @@ impl Executor {
     /// Does the work, waits for it, and returns what it read.
     pub fn run(&mut self, work: &Work<'_>) -> Result<Vec<u32>> {
         self.submit(work)?;
+        self.await_oldest()
+    }
+
+    pub(crate) fn await_oldest(&mut self) -> Result<Vec<u32>> {
         self.wait();
         pollster::block_on(self.receive())
     }

@@ -8,7 +8,9 @@
 //! # Ok::<(), shadelate::Error>(())
 //! ```
 //!
-//! [`Options`] chooses the model, the device and the search. [`Executor`] runs a graph of your own.
+//! [`Generator`], [`Chat`], [`Summarizer`], [`MaskFiller`], [`Embedder`] and [`Scorer`] run the rest of
+//! the Transformer's family. [`Options`] chooses the model, the device and the search.
+//! [`Executor`] runs a graph of your own.
 
 // In the order of dependence: each module imports only from those above it.
 
@@ -42,6 +44,8 @@ pub use error::{Error, Result};
 pub use executor::{Executor, Timing};
 pub use graph::{Precision, search::EarlyStopping};
 pub use model::Kernels;
-pub use tasks::{Options, Stats, Translation, Translator};
+pub use tasks::{
+    Chat, Embedder, Generated, Generator, Guess, MaskFiller, Options, Score, Scorer, Stats, Summarizer, Translator,
+};
 /// The version of wgpu whose devices [`gpu::Gpu::from_wgpu`] takes.
 pub use wgpu;

@@ -80,6 +80,7 @@ impl Decoder {
         let cells = graph.words("cells", [1, ROWS]);
         let own = Attention {
             heads: 1,
+            key_heads: 1,
             head_size: 4,
             scale: 0.5,
             keys: Keys::Causal,

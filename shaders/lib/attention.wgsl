@@ -20,7 +20,8 @@ fn visible_keys(row: u32) -> u32 {
     return count;
 }
 
-// Where a head of key j, or of value j, stands in the cache, counted in heads.
+// Where a head of key j, or of value j, stands in the cache, counted in heads. With grouped keys
+// the cache has fewer heads than a row, and each serves a run of the row's.
 fn cached_head(span: Span, j: u32, head: u32) -> u32 {
-    return cells[span.first + j] * HEADS + head;
+    return cells[span.first + j] * KEY_HEADS + head / (HEADS / KEY_HEADS);
 }

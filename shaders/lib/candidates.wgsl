@@ -10,6 +10,9 @@ struct Candidate {
     token: u32,
 }
 
+// Loses to every real candidate.
+const NO_CANDIDATE = Candidate(-3e38, 0xffffffffu);
+
 // All that the search needs to know of CHUNK neighbouring logits.
 struct Summary {
     best: Candidate, // among those that the rules allow

@@ -18,7 +18,8 @@ struct Row {
     source: Span,      // the keys of the sentence that it translates
     slot: u32,         // its sentence's place in the search state
     forced_token: u32, // the only token that may come next, or NO_TOKEN
-    banned_token: u32, // a token that may not come next, or NO_TOKEN
+    must_go_on: u32,   // not zero if no end token may come next
+    seed: u32,         // with the position, it decides what sampling draws
 }
 
 // The host dispatches for as many rows as might be live; work past `count` leaves at once.

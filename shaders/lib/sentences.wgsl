@@ -1,28 +1,44 @@
 // The search state: one slot for each sentence in flight. Reference: graph::search::Layout.
 
 struct Sentence {
-    ticket: u32,                            // names the request; zero in a free slot
-    length: u32,                            // tokens decoded so far
+    ticket: u32,                        // names the request; zero in a free slot
+    prompt_length: u32,                 // for a translation, just the start token
+    length: u32,                        // new tokens so far
     source_length: u32,
     min_tokens: u32,
     max_tokens: u32,
-    forced_count: u32,                      // so many of tokens[0] are given in advance
+    first_token: u32,                   // forced as the first new token, or NO_TOKEN
+    seed: u32,
     finished_count: u32,
-    scores: array<f32, BEAMS>,              // each live beam's log-probability
-    finished_scores: array<f32, BEAMS>,     // the best finished ones', best first
-    tokens: array<array<u32, MAX_TOKENS>, BEAMS>,
-    cells: array<array<u32, MAX_TOKENS>, BEAMS>, // the ancestry table: where each beam's keys are
+    scores: array<f32, BEAMS>,          // each live beam's log-probability
+    finished_scores: array<f32, BEAMS>, // the best finished ones', best first
+    tokens: array<array<u32, MAX_LENGTH>, BEAMS>,
+    cells: array<array<u32, MAX_LENGTH>, BEAMS>, // the ancestry table: where each beam's keys are
     source_cells: array<u32, MAX_SOURCE>,
 }
 
-// A slot's best finished translation. It is final once `ticket` is the sentence's.
-struct Outcome {
-    ticket: u32,
-    not_finite: u32,
-    steps: u32,
+// Only the first beam is given the prompt. The others read it there until they have a token.
+fn line_of(beam: u32, new_tokens: u32) -> u32 {
+    return select(beam, 0u, new_tokens == 0u);
+}
+
+// A finished beam's new tokens.
+struct Found {
     length: u32,
     score: f32,
     tokens: array<u32, MAX_TOKENS>,
+}
+
+const RUNNING = 0u;
+const FINISHED = 1u;
+const FAILED = 2u;
+
+struct Outcome {
+    ticket: u32,
+    status: u32,
+    steps: u32,
+    count: u32,
+    found: array<Found, KEPT>, // the best so far, in no order
 }
 
 // All that the host reads back.

@@ -5,7 +5,7 @@
 // by copying a line of cell numbers: no key or value moves.
 // Reference: cpu::search::beam_step.
 //
-// include: lib/rows.wgsl lib/grid.wgsl lib/candidates.wgsl lib/sentences.wgsl
+// include: lib/rows.wgsl lib/grid.wgsl lib/candidates.wgsl lib/sentences.wgsl lib/end_tokens.wgsl
 
 @group(0) @binding(0) var<storage, read> rows: Rows;
 @group(0) @binding(1) var<storage, read> candidates: array<Candidate>; // [rows, CANDIDATES]
@@ -14,19 +14,28 @@
 
 const STOP_WHEN_FULL = 0u;
 const STOP_NEVER = 2u;
-const NO_BEAM = 0xffffffffu;
+const NONE = 0xffffffffu;
 
-var<workgroup> totals: array<f32, BEAMS * CANDIDATES>; // beam's score + candidate's
-var<workgroup> ranking: array<u32, CANDIDATES>;        // the best of them, as indices
+var<workgroup> ranking: array<u32, CANDIDATES>; // the best candidates, as indices
+var<workgroup> totals: array<f32, CANDIDATES>;  // and their totals
 var<workgroup> parents: array<u32, BEAMS>;
-var<workgroup> best_parent: u32;                       // of a new best finished translation
+var<workgroup> found_parents: array<u32, KEPT>; // of the results that this step replaces
+
+var<private> slot: u32;
+var<private> first_row: u32;
+
+// A candidate's log-probability, with that of its beam.
+fn total(i: u32) -> f32 {
+    return sentences[slot].scores[i / CANDIDATES] + candidates[first_row * CANDIDATES + i].value;
+}
 
 // How many totals come before this one. Each beam's are in order already.
 fn rank_of(i: u32) -> u32 {
+    let own = Candidate(total(i), i);
     var rank = 0u;
     for (var beam = 0u; beam < BEAMS; beam++) {
         for (var other = beam * CANDIDATES; other < (beam + 1u) * CANDIDATES; other++) {
-            if rank >= CANDIDATES || !beats(Candidate(totals[other], other), Candidate(totals[i], i)) {
+            if rank >= CANDIDATES || !beats(Candidate(total(other), other), own) {
                 break;
             }
             rank++;
@@ -39,10 +48,11 @@ fn penalised(score: f32, length: u32) -> f32 {
     return score / pow(f32(length), LENGTH_PENALTY);
 }
 
-// Inserts a score among the BEAMS best finished ones, and says whether it is now the best.
-fn record_finished(slot: u32, score: f32) -> bool {
+// Inserts a score among the BEAMS best finished ones. If it is to be kept, says in which result.
+fn record(score: f32) -> u32 {
     let sentence = &sentences[slot];
-    var place = (*sentence).finished_count;
+    let before = (*sentence).finished_count;
+    var place = before;
     while place > 0u && score > (*sentence).finished_scores[place - 1u] {
         if place < BEAMS {
             (*sentence).finished_scores[place] = (*sentence).finished_scores[place - 1u];
@@ -52,11 +62,18 @@ fn record_finished(slot: u32, score: f32) -> bool {
     if place < BEAMS {
         (*sentence).finished_scores[place] = score;
     }
-    (*sentence).finished_count = min((*sentence).finished_count + 1u, BEAMS);
-    return place == 0u;
+    (*sentence).finished_count = min(before + 1u, BEAMS);
+
+    var worst = 0u;
+    for (var entry = 1u; entry < KEPT; entry++) {
+        if outcomes.at[slot].found[entry].score < outcomes.at[slot].found[worst].score {
+            worst = entry;
+        }
+    }
+    return select(select(NONE, worst, place < KEPT), before, before < KEPT);
 }
 
-fn search_is_over(slot: u32, length: u32) -> bool {
+fn search_is_over(length: u32) -> bool {
     let sentence = &sentences[slot];
     if (*sentence).finished_count < BEAMS {
         return false;
@@ -66,94 +83,100 @@ fn search_is_over(slot: u32, length: u32) -> bool {
     return EARLY_STOPPING == STOP_WHEN_FULL || !can_improve;
 }
 
-// The decisions, made by one invocation.
-fn choose(slot: u32, first_row: u32, position: u32) {
+// The decisions, made by one invocation. The new token goes to place `known` of a beam.
+fn choose(known: u32) {
     let sentence = &sentences[slot];
     let outcome = &outcomes.at[slot];
-    let length = position + 1u;
-    let at_limit = length == (*sentence).max_tokens;
+    let length = (*sentence).length + 1u;
 
     var not_finite = false;
     for (var beam = 0u; beam < BEAMS; beam++) {
         not_finite |= candidates[(first_row + beam) * CANDIDATES].token == NOT_FINITE;
         parents[beam] = beam;
+        found_parents[min(beam, KEPT - 1u)] = NONE;
     }
-    best_parent = NO_BEAM;
 
     var live = 0u;
     for (var rank = 0u; rank < CANDIDATES && !not_finite; rank++) {
-        let i = ranking[rank];
-        let token = candidates[first_row * CANDIDATES + i].token;
-        if token == END_TOKEN || at_limit {
-            let score = penalised(totals[i], length);
-            if rank < BEAMS && totals[i] > DEAD_BEAM && record_finished(slot, score) {
-                best_parent = i / CANDIDATES;
-                (*outcome).length = length;
-                (*outcome).score = score;
-                (*outcome).tokens[position] = token;
+        let token = candidates[first_row * CANDIDATES + ranking[rank]].token;
+        let parent = line_of(ranking[rank] / CANDIDATES, length - 1u);
+        // One beam is never replaced, so the host may read its tokens as they come.
+        if BEAMS == 1u {
+            (*outcome).found[0].tokens[length - 1u] = token;
+        }
+        if is_end_token(token) || length == (*sentence).max_tokens {
+            let score = penalised(totals[rank], length);
+            if rank < BEAMS && totals[rank] > DEAD_BEAM {
+                let entry = record(score);
+                if entry != NONE {
+                    found_parents[entry] = parent;
+                    (*outcome).found[entry].length = length;
+                    (*outcome).found[entry].score = score;
+                    (*outcome).found[entry].tokens[length - 1u] = token;
+                }
             }
         } else if live < BEAMS {
-            parents[live] = i / CANDIDATES;
-            (*sentence).scores[live] = totals[i];
-            (*sentence).tokens[live][position] = token;
+            parents[live] = parent;
+            (*sentence).scores[live] = totals[rank];
+            (*sentence).tokens[live][known] = token;
             live++;
         }
     }
 
     (*sentence).length = length;
-    if live < BEAMS || search_is_over(slot, length) {
-        (*outcome).not_finite = u32(not_finite || (*sentence).finished_count == 0u);
-        (*outcome).steps = length;
-        (*outcome).ticket = (*sentence).ticket;
+    (*outcome).ticket = (*sentence).ticket;
+    (*outcome).status = RUNNING;
+    (*outcome).steps = length;
+    (*outcome).count = min((*sentence).finished_count, KEPT);
+    if live < BEAMS || search_is_over(length) {
+        (*outcome).status = select(FINISHED, FAILED, not_finite || (*sentence).finished_count == 0u);
         (*sentence).ticket = 0u;
+    }
+}
+
+// Hands one position from each parent to its heirs. An invocation owns the position across all
+// beams, so it can do so in place.
+fn inherit(at: u32) {
+    let sentence = &sentences[slot];
+    for (var entry = 0u; entry < KEPT; entry++) {
+        if found_parents[entry] != NONE && at >= (*sentence).prompt_length {
+            let token = (*sentence).tokens[found_parents[entry]][at];
+            outcomes.at[slot].found[entry].tokens[at - (*sentence).prompt_length] = token;
+        }
+    }
+    var inherited: array<vec2u, BEAMS>;
+    for (var beam = 0u; beam < BEAMS; beam++) { // unroll
+        inherited[beam] = vec2u((*sentence).tokens[parents[beam]][at], (*sentence).cells[parents[beam]][at]);
+    }
+    for (var beam = 0u; beam < BEAMS; beam++) { // unroll
+        (*sentence).tokens[beam][at] = inherited[beam].x;
+        (*sentence).cells[beam][at] = inherited[beam].y;
     }
 }
 
 @compute @workgroup_size(THREADS)
 fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
-    let first_row = workgroup_index(grid) * BEAMS;
-    if first_row >= rows.count {
+    if workgroup_index(grid) * BEAMS >= rows.count {
         return;
     }
-    let slot = rows.at[first_row].slot;
-    let position = rows.at[first_row].position;
-    let sentence = &sentences[slot];
+    first_row = workgroup_index(grid) * BEAMS;
+    slot = rows.at[first_row].slot;
+    let known = rows.at[first_row].position + 1u;
 
-    for (var i = thread; i < BEAMS * CANDIDATES; i += THREADS) {
-        totals[i] = (*sentence).scores[i / CANDIDATES] + candidates[first_row * CANDIDATES + i].value;
-    }
-    workgroupBarrier();
     for (var i = thread; i < BEAMS * CANDIDATES; i += THREADS) {
         let rank = rank_of(i);
         if rank < CANDIDATES {
             ranking[rank] = i;
+            totals[rank] = total(i);
         }
     }
     storageBarrier();
     workgroupBarrier();
     if thread == 0u {
-        choose(slot, first_row, position);
+        choose(known);
     }
     workgroupBarrier();
-
-    // An invocation owns a position across all beams, so it can reorder them in place.
-    for (var at = thread; at <= position; at += THREADS) {
-        var tokens: array<u32, BEAMS>;
-        var cells: array<u32, BEAMS>;
-        for (var beam = 0u; beam < BEAMS; beam++) { // unroll
-            cells[beam] = (*sentence).cells[parents[beam]][at];
-            if at < position {
-                tokens[beam] = (*sentence).tokens[parents[beam]][at];
-            }
-        }
-        if best_parent != NO_BEAM && at < position {
-            outcomes.at[slot].tokens[at] = (*sentence).tokens[best_parent][at];
-        }
-        for (var beam = 0u; beam < BEAMS; beam++) { // unroll
-            (*sentence).cells[beam][at] = cells[beam];
-            if at < position {
-                (*sentence).tokens[beam][at] = tokens[beam];
-            }
-        }
+    for (var at = thread; BEAMS > 1u && at < known; at += THREADS) {
+        inherit(at);
     }
 }

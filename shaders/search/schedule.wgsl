@@ -17,25 +17,22 @@ var<workgroup> counts: array<u32, THREADS>;
 
 fn next_row(slot: u32, beam: u32) -> Row {
     let sentence = &sentences[slot];
-    let position = (*sentence).length;
+    let length = (*sentence).length;
+    let position = (*sentence).prompt_length + length - 1u;
+    let line = line_of(beam, length);
 
-    var token = START_TOKEN;
-    if position > 0u {
-        token = (*sentence).tokens[beam][position - 1u];
-    }
-    var forced = NO_TOKEN;
-    if position < (*sentence).forced_count {
-        forced = (*sentence).tokens[0][position];
-    }
-    if LAST_TOKEN != NO_TOKEN && position + 1u == (*sentence).max_tokens {
+    var forced = select(NO_TOKEN, (*sentence).first_token, length == 0u);
+    if LAST_TOKEN != NO_TOKEN && length + 1u == (*sentence).max_tokens {
         forced = LAST_TOKEN;
     }
-    let banned = select(NO_TOKEN, END_TOKEN, position < (*sentence).min_tokens);
+    let must_go_on = u32(length < (*sentence).min_tokens);
 
     // Attention sees this same buffer as plain words, so spans are addresses in it.
-    let own = Span(slot * SLOT_WORDS + CELLS_OFFSET + beam * MAX_TOKENS, position + 1u);
-    let source = Span(slot * SLOT_WORDS + CELLS_OFFSET + BEAMS * MAX_TOKENS, (*sentence).source_length);
-    return Row(token, position, (*sentence).cells[beam][position], own, source, slot, forced, banned);
+    let own = Span(slot * SLOT_WORDS + CELLS_OFFSET + line * MAX_LENGTH, position + 1u);
+    let source = Span(slot * SLOT_WORDS + CELLS_OFFSET + BEAMS * MAX_LENGTH, (*sentence).source_length);
+    let token = (*sentence).tokens[line][position];
+    let cell = (*sentence).cells[beam][position];
+    return Row(token, position, cell, own, source, slot, forced, must_go_on, (*sentence).seed);
 }
 
 @compute @workgroup_size(THREADS)

@@ -21,7 +21,7 @@ fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
     if at.row >= rows.count {
         return;
     }
-    let banned_token = rows.at[at.row].banned_token;
+    let must_go_on = rows.at[at.row].must_go_on;
 
     var best = NO_CANDIDATE;
     var largest: f32 = MASKED;
@@ -32,7 +32,7 @@ fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
         let token = min(at.column * CHUNK + i, VOCABULARY - 1u);
         let logit = logits[at.row * VOCABULARY + token];
         finite &= is_finite(logit);
-        let candidate = apply_rules(logit, token, banned_token);
+        let candidate = apply_rules(logit, token, must_go_on);
         if beats(candidate, best) {
             best = candidate;
         }
@@ -48,5 +48,10 @@ fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
     if !finite {
         summary = Summary(Candidate(0.0, NOT_FINITE), 0.0, 0.0);
     }
-    summaries[at.row * CHUNKS + at.column] = summary;
+    // After penalize.wgsl, beam search keeps the probabilities that the model gave.
+    if ONLY_BEST {
+        summaries[at.row * CHUNKS + at.column].best = summary.best;
+    } else {
+        summaries[at.row * CHUNKS + at.column] = summary;
+    }
 }

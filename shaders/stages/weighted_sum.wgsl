@@ -9,7 +9,7 @@
 @group(0) @binding(0) var<storage, read> rows: Rows;
 @group(0) @binding(1) var<storage, read> cells: array<u32>;
 @group(0) @binding(2) var<storage, read> attention: array<f32>; // [rows, HEADS, MAX_KEYS]
-@group(0) @binding(3) var<storage, read> values: array<f32>;    // [cells, HEADS, HEAD_SIZE]
+@group(0) @binding(3) var<storage, read> values: array<f32>;    // [cells, KEY_HEADS, HEAD_SIZE]
 @group(0) @binding(4) var<storage, read_write> out: array<f32>; // [rows, HEADS, HEAD_SIZE]
 
 @compute @workgroup_size(THREADS)

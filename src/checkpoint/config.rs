@@ -8,8 +8,13 @@ use serde_json::{Map, Value};
 use super::damaged;
 use crate::{Error, Result};
 
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes = std::fs::read(path).map_err(|error| damaged(path, error))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
 /// A JSON object in which a null counts as absent, as it does for transformers.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Config {
     path: PathBuf,
     pub values: Map<String, Value>,
@@ -17,9 +22,7 @@ pub struct Config {
 
 impl Config {
     pub fn read(path: &Path) -> Result<Self> {
-        let bytes = std::fs::read(path).map_err(|error| damaged(path, error))?;
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        let values = serde_json::from_str(&text).map_err(|error| damaged(path, error))?;
+        let values = serde_json::from_str(&read_text(path)?).map_err(|error| damaged(path, error))?;
         Ok(Self { path: path.to_owned(), values })
     }
 

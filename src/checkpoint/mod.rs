@@ -3,6 +3,7 @@
 mod config;
 #[cfg(feature = "hub")]
 mod hub;
+mod stored;
 mod tensors;
 
 use std::{
@@ -10,7 +11,7 @@ use std::{
     sync::Arc,
 };
 
-pub(crate) use config::Config;
+pub(crate) use config::{Config, read_text};
 pub(crate) use tensors::Tensors;
 
 use crate::{Error, Result};
@@ -30,7 +31,12 @@ pub struct Download<'a> {
 /// Hears of downloads as they go.
 pub type OnDownload = Arc<dyn Fn(Download<'_>) + Send + Sync>;
 
-type Finder = Box<dyn Fn(&str) -> Result<Option<PathBuf>>>;
+/// The files that may hold or list a model's weights, best first.
+const WEIGHT_FILES: [&str; 4] =
+    ["model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"];
+
+/// Takes a file's name, and whether it may be downloaded.
+type Finder = Box<dyn Fn(&str, bool) -> Result<Option<PathBuf>>>;
 
 /// The files of one model, fetched as they are asked for.
 pub(crate) struct Checkpoint {
@@ -41,7 +47,7 @@ pub(crate) struct Checkpoint {
 impl Checkpoint {
     pub fn folder(path: &Path) -> Self {
         let folder = path.to_owned();
-        let finder = move |file: &str| Ok(Some(folder.join(file)).filter(|path| path.is_file()));
+        let finder = move |file: &str, _| Ok(Some(folder.join(file)).filter(|path| path.is_file()));
         Self { name: path.display().to_string(), finder: Box::new(finder) }
     }
 
@@ -62,14 +68,16 @@ impl Checkpoint {
     }
 
     pub fn find(&self, file: &str) -> Result<Option<PathBuf>> {
-        (self.finder)(file)
+        (self.finder)(file, true)
     }
 
-    /// The first of these files that there is, with its name.
+    /// The first of these files that is at hand, else the first that can be had, with its name.
     pub fn first_of<'a>(&self, files: &[&'a str]) -> Result<(&'a str, PathBuf)> {
-        for file in files {
-            if let Some(path) = self.find(file)? {
-                return Ok((file, path));
+        for may_download in [false, true] {
+            for file in files {
+                if let Some(path) = (self.finder)(file, may_download)? {
+                    return Ok((file, path));
+                }
             }
         }
         Err(Error::ModelNotFound(format!("{} has no {}", self.name, files.join(" or "))))
@@ -79,8 +87,9 @@ impl Checkpoint {
         Ok(self.first_of(&[file])?.1)
     }
 
-    pub fn config(&self, file: &str) -> Result<Option<Config>> {
-        self.find(file)?.map(|path| Config::read(&path)).transpose()
+    /// A JSON file, or an empty object if there is none.
+    pub fn optional_config(&self, file: &str) -> Result<Config> {
+        self.find(file)?.map_or_else(|| Ok(Config::default()), |path| Config::read(&path))
     }
 }
 

@@ -1,50 +1,50 @@
-//! The tensors of safetensors and PyTorch files, whole or sharded, read as f32.
+//! A checkpoint's tensors by name, whether its file is whole or sharded.
 
 use std::{
     collections::{BTreeSet, HashMap},
-    fs::File,
-    io::{self, Read, Seek, SeekFrom},
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
 };
 
-use half::{bf16, f16, slice::HalfFloatSliceExt};
-use pytorch_reader::PytorchReader;
-use safetensors::tensor::Metadata;
-
-use super::{Checkpoint, Config, damaged};
+use super::{
+    Checkpoint, Config, WEIGHT_FILES, damaged,
+    stored::{Stored, list_pytorch, list_safetensors},
+};
 use crate::{Error, Result, graph::WeightSource};
 
-enum Place {
-    /// At this offset of a safetensors file.
-    Offset(u64),
-    Pickled(pytorch_reader::Tensor),
-}
-
+/// A name for a stored tensor, or for some of its columns.
 struct Entry {
-    file: PathBuf,
-    /// As both libraries print it.
-    dtype: String,
+    stored: Arc<Stored>,
     shape: Vec<usize>,
-    place: Place,
+    /// If set, row `i` is the stored tensor's column `first_column + i`.
+    first_column: Option<usize>,
 }
 
 pub struct Tensors {
     entries: HashMap<String, Entry>,
-    /// PyTorch's tensors can only be read whole, so the latest is kept for its other pieces.
-    latest: Mutex<(String, Arc<Vec<u8>>)>,
+    /// The latest tensor that had to be read whole, kept for its other pieces.
+    latest: Mutex<Option<Whole>>,
+}
+
+type Whole = (Arc<Stored>, Arc<Vec<f32>>);
+
+/// A tensor's name depends on the class that saved it, and on that class's age.
+fn plain_name(name: &str) -> String {
+    let name = ["model.", "transformer.", "bert."].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
+    name.replace("LayerNorm.gamma", "LayerNorm.weight").replace("LayerNorm.beta", "LayerNorm.bias")
 }
 
 impl Tensors {
     pub fn open(checkpoint: &Checkpoint) -> Result<Self> {
-        let kinds =
-            ["model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"];
-        let (kind, path) = checkpoint.first_of(&kinds)?;
+        let (kind, path) = checkpoint.first_of(&WEIGHT_FILES)?;
         let files = if kind.ends_with(".json") { shards(checkpoint, &path)? } else { vec![path] };
         let mut entries = HashMap::new();
         for file in &files {
             let listed = if kind.starts_with("model.") { list_safetensors(file) } else { list_pytorch(file) };
-            entries.extend(listed.map_err(|error| damaged(file, error))?);
+            for (name, stored) in listed.map_err(|error| damaged(file, error))? {
+                let shape = stored.shape.clone();
+                entries.insert(plain_name(&name), Entry { stored: Arc::new(stored), shape, first_column: None });
+            }
         }
         Ok(Self { entries, latest: Mutex::default() })
     }
@@ -75,49 +75,54 @@ impl Tensors {
     /// The tensor to load for `own`, which may be tied to `shared`. Files store a tied pair under
     /// either name or under both, and it should be loaded once.
     pub fn untie(&self, own: &str, shared: &str) -> Result<String> {
-        let distinct = self.has(own) && (!self.has(shared) || self.read_all(own)? != self.read_all(shared)?);
+        let distinct =
+            own != shared && self.has(own) && (!self.has(shared) || self.read_all(own)? != self.read_all(shared)?);
         Ok(if distinct { own } else { shared }.to_owned())
     }
 
-    fn read_bytes(&self, name: &str, entry: &Entry, start: usize, out: &mut [u8]) -> io::Result<()> {
-        match &entry.place {
-            Place::Offset(offset) => {
-                let mut file = File::open(&entry.file)?;
-                file.seek(SeekFrom::Start(offset + start as u64))?;
-                file.read_exact(out)
-            }
-            Place::Pickled(tensor) => {
-                let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
-                if latest.0 != name {
-                    *latest = (name.to_owned(), Arc::new(tensor.read()?));
-                }
-                let bytes = Arc::clone(&latest.1);
-                drop(latest);
-                out.copy_from_slice(&bytes[start..][..out.len()]);
-                Ok(())
-            }
+    /// Names equal runs of a tensor's columns, each transposed.
+    pub fn split_columns(&mut self, name: &str, parts: &[String]) -> Result<()> {
+        let stored = Arc::clone(&self.entry(name)?.stored);
+        let (shape, count) = match stored.shape[..] {
+            [columns] if columns % parts.len() == 0 => (vec![columns / parts.len()], columns / parts.len()),
+            [rows, columns] if columns % parts.len() == 0 => (vec![columns / parts.len(), rows], columns / parts.len()),
+            _ => return Err(Error::Checkpoint(format!("tensor {name} has the unfit shape {:?}", stored.shape))),
+        };
+        for (index, part) in parts.iter().enumerate() {
+            let entry = Entry { stored: Arc::clone(&stored), shape: shape.clone(), first_column: Some(index * count) };
+            self.entries.insert(part.clone(), entry);
         }
+        Ok(())
+    }
+
+    fn whole(&self, name: &str, stored: &Arc<Stored>) -> Result<Arc<Vec<f32>>> {
+        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, values)) = latest.as_ref().filter(|(kept, _)| Arc::ptr_eq(kept, stored)) {
+            return Ok(Arc::clone(values));
+        }
+        *latest = None;
+        let mut values = vec![0.0; stored.shape.iter().product()];
+        stored.read(name, 0, &mut values)?;
+        Ok(Arc::clone(&latest.insert((Arc::clone(stored), Arc::new(values))).1))
     }
 }
 
 impl WeightSource for Tensors {
     fn read(&self, name: &str, start: usize, out: &mut [f32]) -> Result<()> {
-        let entry = self.entry(name)?;
-        let read = |start, out: &mut [u8]| {
-            self.read_bytes(name, entry, start, out).map_err(|error| damaged(&entry.file, error))
+        let Entry { stored, first_column, .. } = self.entry(name)?;
+        if first_column.is_none() && stored.can_read_a_part() {
+            return stored.read(name, start, out);
+        }
+        let whole = self.whole(name, stored)?;
+        let (Some(first), &[rows, columns]) = (first_column, &stored.shape[..]) else {
+            out.copy_from_slice(&whole[first_column.unwrap_or(0) + start..][..out.len()]);
+            return Ok(());
         };
-        match entry.dtype.as_str() {
-            "F32" => read(4 * start, bytemuck::cast_slice_mut(out))?,
-            "F16" | "BF16" => {
-                let mut halves = vec![0u16; out.len()];
-                read(2 * start, bytemuck::cast_slice_mut(&mut halves))?;
-                if entry.dtype == "F16" {
-                    bytemuck::cast_slice::<_, f16>(&halves).convert_to_f32_slice(out);
-                } else {
-                    bytemuck::cast_slice::<_, bf16>(&halves).convert_to_f32_slice(out);
-                }
+        // A few columns at a time, so that each line of the processor's cache is fetched once.
+        for (column, out) in (first + start / rows..).step_by(8).zip(out.chunks_mut(8 * rows)) {
+            for (row, stored) in whole.chunks(columns).enumerate() {
+                out[row..].iter_mut().step_by(rows).zip(&stored[column..]).for_each(|(to, from)| *to = *from);
             }
-            other => return Err(Error::Unsupported(format!("tensor {name} is {other}, not F32, F16 or BF16"))),
         }
         Ok(())
     }
@@ -132,33 +137,4 @@ fn shards(checkpoint: &Checkpoint, index: &Path) -> Result<Vec<PathBuf>> {
         checkpoint.require(&file)
     };
     files.into_values().collect::<BTreeSet<_>>().into_iter().map(fetch).collect()
-}
-
-fn list_safetensors(path: &Path) -> io::Result<Vec<(String, Entry)>> {
-    let truncated = || io::Error::other("the file is truncated, or is not a safetensors file");
-    let mut file = File::open(path)?;
-    let size = file.metadata()?.len();
-    let mut header_size = [0; 8];
-    file.read_exact(&mut header_size).map_err(|_| truncated())?;
-    let data_start =
-        u64::from_le_bytes(header_size).checked_add(8).filter(|&start| start <= size).ok_or_else(truncated)?;
-    let header: Metadata = serde_json::from_reader(io::BufReader::new(file.take(data_start - 8)))?;
-    if size - data_start < header.data_len() as u64 {
-        return Err(truncated());
-    }
-    let entry = |(name, info): (String, &safetensors::tensor::TensorInfo)| {
-        let place = Place::Offset(data_start + info.data_offsets.0 as u64);
-        (name, Entry { file: path.to_owned(), dtype: format!("{:?}", info.dtype), shape: info.shape.clone(), place })
-    };
-    Ok(header.tensors().into_iter().map(entry).collect())
-}
-
-fn list_pytorch(path: &Path) -> io::Result<Vec<(String, Entry)>> {
-    let reader =
-        PytorchReader::new(path).map_err(|error| io::Error::other(format!("it is truncated or damaged: {error}")))?;
-    let entry = |(name, tensor): (String, pytorch_reader::Tensor)| {
-        let (dtype, shape) = (format!("{:?}", tensor.dtype()), tensor.shape().to_vec());
-        (name, Entry { file: path.to_owned(), dtype, shape, place: Place::Pickled(tensor) })
-    };
-    Ok(reader.into_tensors().into_iter().map(entry).collect())
 }

@@ -24,6 +24,13 @@ impl Heads<'_> {
         &self.cells[span.first as usize..][..count as usize]
     }
 
+    /// For each of a row's heads, its head of the key or value in a cell.
+    fn cached<'c>(&self, cache: &'c [f32], cell: u32) -> impl Iterator<Item = &'c [f32]> + use<'c> {
+        let Attention { heads, key_heads, head_size, .. } = self.settings;
+        let cached = cache[cell as usize * key_heads * head_size..].chunks(head_size).take(key_heads);
+        cached.flat_map(move |head| std::iter::repeat_n(head, heads / key_heads))
+    }
+
     fn bias(&self, head: usize, row: &Row, key: usize) -> f32 {
         self.relative_bias.map_or(0.0, |table| {
             let entries = table.len() / self.settings.heads;
@@ -39,14 +46,24 @@ pub fn cache_write<'a>(rows: &[Row], x: impl Iterator<Item = &'a [f32]>, cache: 
     }
 }
 
-/// `q` is `[heads, head_size]`, `keys` is `[cells, heads, head_size]`, `scores` is `[heads, any]`.
+/// Turns each head of `x`. `angles` holds the cosines for the head's pairs, and then the sines.
+pub fn rotary(angles: &[f32], x: &mut [f32]) {
+    let (cosines, sines) = angles.split_at(angles.len() / 2);
+    for head in x.chunks_mut(angles.len()) {
+        let (firsts, seconds) = head.split_at_mut(cosines.len());
+        for ((a, b), (cos, sin)) in firsts.iter_mut().zip(seconds).zip(cosines.iter().zip(sines)) {
+            (*a, *b) = (*a * cos - *b * sin, *b * cos + *a * sin);
+        }
+    }
+}
+
+/// `q` is `[heads, head_size]`, `keys` is `[cells, key_heads, head_size]`, `scores` is `[heads, any]`.
 pub fn qk_scores(heads: &Heads<'_>, row: &Row, q: &[f32], keys: &[f32], scores: &mut [f32]) {
     let Attention { head_size, scale, .. } = heads.settings;
     let stride = scores.len() / heads.settings.heads;
     scores.fill(MASKED);
     for (j, &cell) in heads.visible(row).iter().enumerate() {
-        let key = &keys[cell as usize * q.len()..][..q.len()];
-        for (head, (q, key)) in q.chunks(head_size).zip(key.chunks(head_size)).enumerate() {
+        for (head, (q, key)) in q.chunks(head_size).zip(heads.cached(keys, cell)).enumerate() {
             scores[head * stride + j] = scale * dot(q, key) + heads.bias(head, row, j);
         }
     }
@@ -64,14 +81,13 @@ pub fn softmax(scores: &mut [f32]) {
     }
 }
 
-/// `weights` is `[heads, any]`, `values` is `[cells, heads, head_size]`, `out` is `[heads, head_size]`.
+/// `weights` is `[heads, any]`, `values` is `[cells, key_heads, head_size]`, `out` is `[heads, head_size]`.
 pub fn weighted_sum(heads: &Heads<'_>, row: &Row, weights: &[f32], values: &[f32], out: &mut [f32]) {
     let head_size = heads.settings.head_size;
     let stride = weights.len() / heads.settings.heads;
     out.fill(0.0);
     for (j, &cell) in heads.visible(row).iter().enumerate() {
-        let value = &values[cell as usize * out.len()..][..out.len()];
-        for (head, (out, value)) in out.chunks_mut(head_size).zip(value.chunks(head_size)).enumerate() {
+        for (head, (out, value)) in out.chunks_mut(head_size).zip(heads.cached(values, cell)).enumerate() {
             let weight = weights[head * stride + j];
             out.iter_mut().zip(value).for_each(|(out, value)| *out += weight * value);
         }

@@ -28,14 +28,15 @@ pub fn product(memory: &mut Memory, rows: &[Row], product: &Product) {
         Store::Multiply(out) => memory.write_rows(out, count, |memory, out| layers::multiply(&result(memory), out)),
         Store::Cache { queries, keys, values } => {
             let (result, width) = (result(memory), memory.width(keys));
-            let part = |start: usize| result.chunks(outputs).map(move |row| &row[start..][..width]);
+            let part = |start: usize, width: usize| result.chunks(outputs).map(move |row| &row[start..][..width]);
             if let Some(queries) = queries {
                 memory.write_rows(queries, count, |_, queries| {
-                    queries.chunks_mut(width).zip(part(0)).for_each(|(to, from)| to.copy_from_slice(from));
+                    let width = outputs - 2 * width;
+                    queries.chunks_mut(width).zip(part(0, width)).for_each(|(to, from)| to.copy_from_slice(from));
                 });
             }
-            memory.write(keys, |_, cache| cache_write(rows, part(outputs - 2 * width), cache));
-            memory.write(values, |_, cache| cache_write(rows, part(outputs - width), cache));
+            memory.write(keys, |_, cache| cache_write(rows, part(outputs - 2 * width, width), cache));
+            memory.write(values, |_, cache| cache_write(rows, part(outputs - width, width), cache));
         }
     }
 }

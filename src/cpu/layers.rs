@@ -1,7 +1,7 @@
 //! The stages that treat each row on its own. Slices hold whole rows, one after another.
 
 use super::matrix::Matrix;
-use crate::graph::{Activation, NormKind, PROBE_CHAINS, PROBE_LENGTH, Row};
+use crate::graph::{Activation, NormKind, PROBE_CHAINS, PROBE_LENGTH, Pooling, Row};
 
 /// The parameters of a dense layer.
 #[derive(Clone, Copy)]
@@ -34,6 +34,19 @@ pub fn positional_add(rows: &[Row], x: &[f32], positions: &[f32], out: &mut [f32
     out.copy_from_slice(x);
     for (row, out) in rows.iter().zip(out.chunks_mut(width)) {
         residual(&positions[row.position as usize * width..][..width], out);
+    }
+}
+
+/// Makes `out` of the rows of `x` that a row's own span covers.
+pub fn pool(row: &Row, x: &[f32], pooling: Pooling, out: &mut [f32]) {
+    let mut span = x.chunks(out.len()).skip(row.own.first as usize).take(row.own.count as usize);
+    out.copy_from_slice(span.next().expect("a span to pool has a row"));
+    match pooling {
+        Pooling::Mean => {
+            span.for_each(|x| residual(x, out));
+            out.iter_mut().for_each(|out| *out /= row.own.count as f32);
+        }
+        Pooling::Max => span.for_each(|x| out.iter_mut().zip(x).for_each(|(out, &x)| *out = out.max(x))),
     }
 }
 

@@ -51,6 +51,10 @@ impl Memory {
         &self.read(id)[..count * self.width(id)]
     }
 
+    pub fn row(&self, id: TensorId, index: usize) -> &[f32] {
+        &self.read(id)[index * self.width(id)..][..self.width(id)]
+    }
+
     pub fn matrix(&self, id: TensorId) -> &Matrix {
         self.matrices[id.0].as_ref().expect("the graph was checked")
     }

@@ -1,18 +1,38 @@
 //! From one row's logits to its likeliest tokens.
 
+use std::collections::HashSet;
+
 use bytemuck::cast;
 use rayon::prelude::*;
 use wide::f32x8;
 
 use crate::graph::{
     NO_TOKEN, Row,
-    search::{CHUNK, Candidate, IMPOSSIBLE, NOT_FINITE, Rules, Summary},
+    search::{CHUNK, Candidate, IMPOSSIBLE, NOT_FINITE, Penalties, Rules, Summary},
 };
 
 const FAULT: Candidate = Candidate { value: 0.0, token: NOT_FINITE };
 
-fn banned<'a>(row: &'a Row, rules: &'a Rules) -> impl Iterator<Item = usize> + 'a {
-    rules.banned.iter().chain([&row.banned_token]).map(|&token| token as usize)
+pub fn banned<'a>(row: &Row, rules: &'a Rules) -> impl Iterator<Item = usize> + use<'a> {
+    let too_early = if row.must_go_on == 0 { &[] } else { &rules.end_tokens[..] };
+    rules.banned.iter().chain(too_early).map(|&token| token as usize)
+}
+
+/// `history` is the row's tokens so far. Scores are logits, or with `summaries` log-probabilities.
+pub fn penalize(history: &[u32], penalties: Penalties, summaries: Option<&[Summary]>, logits: &mut [f32]) {
+    let Penalties { repetition, ngram } = penalties;
+    if repetition != 1.0 {
+        let zero = summaries.map(log_sum_exp).map_or(0.0, |(largest, log_sum)| largest + log_sum);
+        for &token in history.iter().collect::<HashSet<_>>() {
+            let score = logits[token as usize] - zero;
+            logits[token as usize] = zero + if score < 0.0 { score * repetition } else { score / repetition };
+        }
+    }
+    if ngram > 0 {
+        for run in history.windows(ngram).filter(|run| history.ends_with(&run[..ngram - 1])) {
+            logits[run[ngram - 1] as usize] = IMPOSSIBLE;
+        }
+    }
 }
 
 /// A chunk as vectors, since the exponentials of a vocabulary would otherwise take a fifth of a step.
@@ -22,10 +42,11 @@ fn largest(chunk: Chunk) -> f32 {
     chunk.into_iter().fold(f32x8::splat(IMPOSSIBLE), f32x8::fast_max).to_array().into_iter().fold(IMPOSSIBLE, f32::max)
 }
 
-pub fn summarize(row: &Row, rules: &Rules, logits: &[f32], summaries: &mut [Summary]) {
+pub fn summarize(row: &Row, rules: &Rules, only_best: bool, logits: &[f32], summaries: &mut [Summary]) {
     (logits.par_chunks(CHUNK), summaries).into_par_iter().enumerate().with_min_len(256).for_each(
         |(index, (logits, summary))| {
-            *summary = summarize_chunk(row, rules, index * CHUNK, logits);
+            let new = summarize_chunk(row, rules, index * CHUNK, logits);
+            *summary = if only_best { Summary { best: new.best, ..*summary } } else { new };
         },
     );
 }
@@ -54,17 +75,44 @@ fn summarize_chunk(row: &Row, rules: &Rules, first: usize, logits: &[f32]) -> Su
     Summary { best: Candidate { value, token: (first + place) as u32 }, largest, sum }
 }
 
-/// Fills `candidates` with the likeliest allowed tokens, best first; ties go to the lower token.
-pub fn top_k(row: &Row, rules: &Rules, logits: &[f32], summaries: &[Summary], candidates: &mut [Candidate]) {
+/// The log of the sum of a row's exponentials, in two parts so that large logits keep their digits.
+fn log_sum_exp(summaries: &[Summary]) -> (f32, f32) {
+    let largest = summaries.iter().map(|summary| summary.largest).fold(IMPOSSIBLE, f32::max);
+    let sum: f32 = summaries.iter().map(|summary| summary.sum * (summary.largest - largest).exp()).sum();
+    (largest, sum.ln())
+}
+
+/// Has `choose` fill `candidates` with tokens and their logits, and makes those log-probabilities.
+fn with_log_probabilities(summaries: &[Summary], candidates: &mut [Candidate], choose: impl FnOnce(&mut [Candidate])) {
     if summaries.iter().any(|summary| summary.best.token == NOT_FINITE) {
         return candidates.fill(FAULT);
     }
-    if row.forced_token != NO_TOKEN {
+    choose(candidates);
+    let (largest, log_sum) = log_sum_exp(summaries);
+    candidates.iter_mut().for_each(|candidate| candidate.value = candidate.value - largest - log_sum);
+}
+
+/// The same, unless the row has a forced token, which is then certain.
+pub fn unless_forced(
+    row: &Row,
+    summaries: &[Summary],
+    candidates: &mut [Candidate],
+    choose: impl FnOnce(&mut [Candidate]),
+) {
+    with_log_probabilities(summaries, candidates, choose);
+    if row.forced_token != NO_TOKEN && candidates[0] != FAULT {
         candidates.fill(Candidate { value: IMPOSSIBLE, token: row.forced_token });
         candidates[0].value = 0.0;
-        return;
     }
+}
 
+pub fn token_score(row: &Row, logits: &[f32], summaries: &[Summary], candidates: &mut [Candidate]) {
+    let given = Candidate { value: logits[row.forced_token as usize], token: row.forced_token };
+    with_log_probabilities(summaries, candidates, |candidates| candidates.fill(given));
+}
+
+/// Fills `candidates` with the likeliest allowed tokens, best first; ties go to the lower token.
+pub fn top_k(row: &Row, rules: &Rules, logits: &[f32], candidates: &mut [Candidate]) {
     candidates.fill(Candidate { value: f32::MIN, token: NO_TOKEN });
     let mut worst = f32::MIN;
     for (token, &logit) in logits.iter().enumerate() {
@@ -77,11 +125,5 @@ pub fn top_k(row: &Row, rules: &Rules, logits: &[f32], summaries: &[Summary], ca
                 worst = candidates[candidates.len() - 1].value;
             }
         }
-    }
-
-    let largest = summaries.iter().map(|summary| summary.largest).fold(IMPOSSIBLE, f32::max);
-    let sum: f32 = summaries.iter().map(|summary| summary.sum * (summary.largest - largest).exp()).sum();
-    for candidate in candidates {
-        candidate.value = candidate.value - largest - sum.ln();
     }
 }

@@ -4,46 +4,53 @@
 //! need, and collects what is finished. On a hardware GPU it queues several steps a submission,
 //! and records the next submission while one runs.
 
+mod reader;
 mod scheduler;
 mod sizing;
 
 use std::sync::Arc;
 
+pub(crate) use reader::{Question, Reader, Reading};
 use scheduler::Scheduler;
 use sizing::Sizes;
-pub(crate) use sizing::{MAX_SOURCE, MAX_TOKENS, Settings};
+pub(crate) use sizing::{Settings, most_decoder_tokens};
 
 use crate::{
     Device, Error, Executor, Result,
-    checkpoint::Tensors,
-    graph::{Row, TensorId, Work},
-    model::{Model, Seq2SeqGraph},
+    graph::{Row, TensorId, search::Layout},
+    model::{Recipe, SearchGraph},
 };
 
-/// One sentence to translate.
+/// One sequence to decode.
 #[derive(Debug, Clone)]
 pub(crate) struct Request {
     pub id: u64,
+    /// What the encoder reads, if there is one.
     pub source: Vec<u32>,
-    /// The first tokens of the translation, if they are given.
-    pub forced: Vec<u32>,
+    /// What the decoder goes on from: at least a start token.
+    pub prompt: Vec<u32>,
+    /// The first new token, if it is forced.
+    pub first_token: Option<u32>,
     pub min_tokens: usize,
     pub max_tokens: usize,
+    pub seed: u32,
 }
 
-/// The best translation found: its new tokens, the end token included.
+/// One result: its new tokens, the end token included.
 #[derive(Debug, Clone)]
 pub(crate) struct Decoded {
     pub tokens: Vec<u32>,
     pub score: f32,
 }
 
-/// A request's id, with its translation or else nothing if its logits were not finite.
-pub(crate) type Finished = (u64, Option<Decoded>);
+/// A request's id, with its results, best first, or else nothing if its logits were not finite.
+pub(crate) type Finished = (u64, Option<Vec<Decoded>>);
 
 /// Counts of the work done so far.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Counters {
+    /// Tokens of sources and prompts that were not in the cache.
+    pub input_tokens: u64,
     pub output_tokens: u64,
     pub steps: u64,
     pub readbacks: u64,
@@ -57,9 +64,20 @@ pub(crate) struct Counters {
     pub source_keys: u64,
 }
 
+impl Counters {
+    fn count(&mut self, request: &Request, steps: usize, beams: usize) {
+        let [source, prompt, steps] = [request.source.len(), request.prompt.len(), steps].map(|count| count as u64);
+        let rows = steps * beams as u64;
+        self.rows_needed += rows;
+        self.encoder_keys += source * source;
+        self.own_keys += rows * (2 * prompt + steps - 1) / 2;
+        self.source_keys += rows * source;
+    }
+}
+
 pub(crate) struct Engine {
     pub executor: Executor,
-    pub parts: Seq2SeqGraph,
+    pub parts: SearchGraph,
     pub counters: Counters,
     sizes: Sizes,
     scheduler: Scheduler,
@@ -70,12 +88,11 @@ pub(crate) struct Engine {
 
 impl Engine {
     /// Loads a model. wgpu does not tell how much memory there is, so this backs off until it fits.
-    pub async fn load(device: &Device, model: &Model, tensors: &Tensors, settings: &Settings) -> Result<Self> {
-        let mut sizes = Sizes::choose(device, model, settings)?;
+    pub async fn load(device: &Device, recipe: &Recipe, settings: &Settings) -> Result<Self> {
+        let mut sizes = Sizes::choose(device, recipe, settings)?;
         loop {
-            let Settings { kernels, precision, ref rules, .. } = *settings;
-            let (graph, parts) = Seq2SeqGraph::build(model, tensors, kernels, precision, sizes.capacity, rules)?;
-            match (Executor::load(device, Arc::new(graph), tensors).await, sizes.halved()) {
+            let (graph, parts) = SearchGraph::build(recipe, sizes.capacity, &settings.search)?;
+            match (Executor::load(device, Arc::new(graph), &recipe.tensors).await, sizes.halved()) {
                 (Err(Error::OutOfMemory(cause)), Some(smaller)) => {
                     log::info!("{cause}; trying again with a smaller batch and cache");
                     sizes = smaller;
@@ -96,9 +113,13 @@ impl Engine {
         }
     }
 
-    /// The most sentences in flight.
-    pub fn batch(&self) -> usize {
-        self.sizes.capacity.layout.slots
+    pub fn layout(&self) -> Layout {
+        self.sizes.capacity.layout
+    }
+
+    /// The new tokens of the oldest running sequence, as far as they are certain.
+    pub fn seen(&self) -> &[u32] {
+        self.scheduler.seen()
     }
 
     pub fn push(&mut self, request: Request) {
@@ -122,34 +143,35 @@ impl Engine {
 
     /// Queues as much work as should be in flight.
     pub fn submit(&mut self) -> Result<()> {
-        while self.in_flight < self.sizes.submissions && self.submit_steps(self.sizes.steps, None)? {
-            self.in_flight += 1;
-        }
+        while self.in_flight < self.sizes.submissions && self.submit_round(self.sizes.steps, None)? {}
         Ok(())
     }
 
     /// Reads the outcomes, unless `read` names something else. Returns whether there was any work.
-    fn submit_steps(&mut self, steps: usize, read: Option<(TensorId, usize)>) -> Result<bool> {
-        let round = self.scheduler.next_round(steps);
+    fn submit_round(&mut self, steps: usize, read: Option<(TensorId, usize)>) -> Result<bool> {
+        let mut round = self.scheduler.next_round(steps);
         if round.step_rows == 0 {
             return Ok(false);
         }
-        let Seq2SeqGraph { patch, encode, step, outcomes, .. } = self.parts;
-        let graph = self.executor.graph();
-        let changes = [&[round.changes.len() as u32], round.changes.as_flattened()].concat();
-        let sources = Row::table(&round.sources);
-        let (mut writes, mut runs) = (Vec::new(), Vec::new());
-        for (pass, table, rows) in [(patch, &changes, round.changes.len()), (encode, &sources, round.sources.len())] {
-            if rows > 0 {
-                writes.push((graph[pass].rows, &table[..]));
-                runs.push((pass, rows));
-            }
-        }
-        runs.extend(std::iter::repeat_n((step, round.step_rows), steps));
-
-        let read = read.unwrap_or((outcomes, self.sizes.capacity.layout.outcome_words(round.slots_in_use)));
-        self.executor.submit(&Work { writes: &writes, runs: &runs, read })?;
+        let SearchGraph { patch, encode, prefill, step, outcomes, .. } = self.parts;
+        let read = read.unwrap_or((outcomes, self.layout().outcome_words(round.slots_in_use)));
+        self.counters.input_tokens += (round.sources.len() + round.prompts.len()) as u64;
         self.counters.steps += steps as u64;
+
+        let changes = [&[round.changes.len() as u32], round.changes.as_flattened()].concat();
+        let mut tables = vec![(Some(patch), changes), (encode, Row::table(&round.sources))];
+        // A pass has one row table, so a prompt too long for it takes several submissions.
+        let mut chunks = round.prompts.chunks_mut(self.sizes.capacity.prompt_rows.max(1)).peekable();
+        loop {
+            tables.extend(chunks.next().map(|chunk| (prefill, Row::table(ending_here(chunk)))));
+            if chunks.peek().is_none() {
+                break;
+            }
+            self.executor.submit_tables(&std::mem::take(&mut tables), &[], (outcomes, 1))?;
+            self.in_flight += 1;
+        }
+        self.executor.submit_tables(&tables, &vec![(step, round.step_rows); steps], read)?;
+        self.in_flight += 1;
         Ok(true)
     }
 
@@ -173,21 +195,23 @@ impl Engine {
         pollster::block_on(self.collect())
     }
 
-    /// The logits before each of a request's forced tokens. The engine must be idle.
-    pub fn logits(&mut self, request: Request) -> Result<Vec<Vec<f32>>> {
-        while self.in_flight > 0 {
-            self.advance()?;
-        }
-        let read = (self.parts.logits, self.executor.graph()[self.parts.logits].columns);
-        let steps = request.forced.len();
+    /// The logits of a request's first new token. The engine must have nothing unfinished.
+    pub fn logits(&mut self, request: Request) -> Result<Vec<f32>> {
         self.push(request);
-        let logits = (0..steps).map(|_| {
-            self.submit_steps(1, Some(read))?;
-            self.executor.wait();
-            Ok(bytemuck::cast_vec(pollster::block_on(self.executor.receive())?))
-        });
-        let logits = logits.collect();
+        self.submit_round(1, Some((self.parts.logits, self.executor.graph()[self.parts.logits].columns)))?;
         self.clear();
-        logits
+        let mut last = Vec::new();
+        for _ in 0..std::mem::take(&mut self.in_flight) {
+            last = self.executor.await_oldest()?;
+        }
+        Ok(bytemuck::cast_vec(last))
     }
+}
+
+/// Shortens the span of a chunk's last prompt to the keys that will exist by then.
+fn ending_here(chunk: &mut [Row]) -> &[Row] {
+    if let Some(&last) = chunk.last() {
+        chunk.iter_mut().filter(|row| row.own == last.own).for_each(|row| row.own.count = last.position + 1);
+    }
+    chunk
 }

@@ -2,11 +2,14 @@
 
 use std::{cmp::Reverse, collections::VecDeque};
 
-use super::{Counters, Decoded, Finished, Request};
+use super::{
+    Counters, Decoded, Finished, Request,
+    sizing::{USUAL_TOKENS, prompt_room},
+};
 use crate::{
     graph::{
-        Row, Span,
-        search::{DEAD_BEAM, Progress},
+        NO_TOKEN, Row, Span,
+        search::{DEAD_BEAM, Outcome, Progress, Results},
     },
     model::Capacity,
 };
@@ -22,6 +25,16 @@ struct Running {
     steps: usize,
     /// Positions that have their cells.
     positions: usize,
+    /// With one beam and no source, in the order of their positions.
+    pages: Vec<u32>,
+    /// The new tokens read back so far, if it has one beam.
+    seen: Vec<u32>,
+}
+
+/// The cache of the sequence that finished last, kept because a conversation goes on from it.
+#[derive(Default)]
+struct Parked {
+    tokens: Vec<u32>,
     pages: Vec<u32>,
 }
 
@@ -32,6 +45,8 @@ pub struct Round {
     pub changes: Vec<[u32; 2]>,
     /// The encoder's rows, for the sentences just admitted.
     pub sources: Vec<Row>,
+    /// The decoder's rows, for what the cache lacks of their prompts.
+    pub prompts: Vec<Row>,
     /// No step has more rows.
     pub step_rows: usize,
     pub slots_in_use: usize,
@@ -54,6 +69,7 @@ pub struct Scheduler {
     /// Slots taken from a sentence that the device still runs.
     to_stop: Vec<usize>,
     last_ticket: u32,
+    parked: Parked,
 }
 
 fn cells(pages: &[u32]) -> impl Iterator<Item = u32> {
@@ -70,6 +86,7 @@ impl Scheduler {
             free_pages: (0..(capacity.cells / PAGE) as u32).rev().collect(),
             to_stop: Vec::new(),
             last_ticket: 0,
+            parked: Parked::default(),
         }
     }
 
@@ -79,6 +96,11 @@ impl Scheduler {
 
     pub fn unfinished(&self) -> usize {
         self.waiting.len() + self.running.len()
+    }
+
+    /// The new tokens of the oldest running sequence, as far as they are certain.
+    pub fn seen(&self) -> &[u32] {
+        self.running.first().map_or(&[], |running| &running.seen)
     }
 
     pub fn clear(&mut self) {
@@ -117,19 +139,21 @@ impl Scheduler {
         round
     }
 
-    /// Gives each beam of a sentence another page if it may need one. Fails if there are too few.
+    /// Gives a sequence the pages that it may need. Fails if there are too few.
     fn grow(&mut self, index: usize, steps: usize, round: &mut Round) -> bool {
         let (layout, running) = (self.capacity.layout, &mut self.running[index]);
-        if running.positions >= (running.steps + steps).min(running.request.max_tokens) {
-            return true;
+        let first_step = running.request.prompt.len() - 1;
+        while running.positions < first_step + (running.steps + steps).min(running.request.max_tokens) {
+            // The beams share the first one's pages up to where they part.
+            let beams = if running.positions + PAGE <= first_step { 1 } else { layout.beams };
+            let Some(left) = self.free_pages.len().checked_sub(beams) else { return false };
+            let count = PAGE.min(layout.max_length - running.positions);
+            for (beam, page) in self.free_pages.drain(left..).enumerate() {
+                round.write(layout.cells_address(running.slot, beam) + running.positions, cells(&[page]).take(count));
+                running.pages.push(page);
+            }
+            running.positions += count;
         }
-        let Some(left) = self.free_pages.len().checked_sub(layout.beams) else { return false };
-        let count = PAGE.min(layout.max_tokens - running.positions);
-        for (beam, page) in self.free_pages.drain(left..).enumerate() {
-            round.write(layout.cells_address(running.slot, beam) + running.positions, cells(&[page]).take(count));
-            running.pages.push(page);
-        }
-        running.positions += count;
         true
     }
 
@@ -148,14 +172,16 @@ impl Scheduler {
         running.request
     }
 
-    /// The pages that a sentence will probably come to hold.
-    fn expected_pages(&self, request: &Request) -> usize {
-        let tokens = (request.source.len() * 5 / 4).max(request.min_tokens).min(request.max_tokens).max(1);
-        request.source.len().div_ceil(PAGE) + self.capacity.layout.beams * tokens.div_ceil(PAGE)
+    /// The pages that a sequence will probably come to hold.
+    fn expected_pages(&self, request: &Request, steps: usize) -> usize {
+        let likely = if request.source.is_empty() { USUAL_TOKENS } else { request.source.len() * 5 / 4 };
+        let (tokens, first_step) = (likely.max(request.min_tokens).max(steps), request.prompt.len() - 1);
+        let each_beam = (first_step % PAGE + tokens.min(request.max_tokens)).div_ceil(PAGE);
+        request.source.len().div_ceil(PAGE) + first_step / PAGE + self.capacity.layout.beams * each_beam
     }
 
     fn admit(&mut self, steps: usize, round: &mut Round) {
-        let Capacity { layout, encoder_rows, cells, .. } = self.capacity;
+        let Capacity { layout, encoder_rows, prompt_rows, cells, .. } = self.capacity;
         // The encoder is more efficient on several sentences, so wait until some slots are free.
         if self.free_slots.len() < (layout.slots / 8).min(self.waiting.len()) {
             return;
@@ -165,80 +191,107 @@ impl Scheduler {
             self.waiting.make_contiguous().sort_by_key(|request| Reverse(request.source.len()));
         }
 
-        let mut promised: usize = self.running.iter().map(|r| self.expected_pages(&r.request).max(r.pages.len())).sum();
-        let mut prefix_room = layout.max_tokens + self.free_slots.len();
+        let mut promised: usize =
+            self.running.iter().map(|r| self.expected_pages(&r.request, steps).max(r.pages.len())).sum();
+        let mut prompt_room = prompt_room(layout, prompt_rows);
         while let (Some(request), Some(&slot)) = (self.waiting.front(), self.free_slots.last()) {
-            promised += self.expected_pages(request);
-            let fits =
-                round.sources.len() + request.source.len() <= encoder_rows && request.forced.len() <= prefix_room;
-            if !fits || promised > cells / PAGE {
+            promised += self.expected_pages(request, steps);
+            let prompt = request.prompt.len() - 1;
+            if round.sources.len() + request.source.len() > encoder_rows
+                || prompt > prompt_room
+                || promised > cells / PAGE
+            {
                 break;
             }
-            prefix_room -= request.forced.len();
+            prompt_room -= prompt;
             self.free_slots.pop();
             // One list of changes must not both stop and start a slot: its writes have no order.
             self.to_stop.retain(|&stopped| stopped != slot);
             let request = self.waiting.pop_front().expect("it was just seen");
-            self.start(request, slot, round);
-            let grown = self.grow(self.running.len() - 1, steps, round);
-            assert!(grown, "its first pages were among those promised");
+            self.start(request, slot, steps, round);
         }
     }
 
-    fn start(&mut self, request: Request, slot: usize, round: &mut Round) {
+    /// How many of a prompt's tokens are in the cache already, and their pages. Frees the others.
+    fn unpark(&mut self, prompt: &[u32]) -> (usize, Vec<u32>) {
+        let Parked { tokens, mut pages } = std::mem::take(&mut self.parked);
+        let common = tokens.iter().zip(&prompt[..prompt.len() - 1]).take_while(|(a, b)| a == b).count();
+        self.free_pages.extend(pages.drain(common.div_ceil(PAGE)..).rev());
+        (common, pages)
+    }
+
+    fn start(&mut self, request: Request, slot: usize, steps: usize, round: &mut Round) {
         let layout = self.capacity.layout;
         self.last_ticket = self.last_ticket.wrapping_add(1).max(1);
         let progress = Progress {
             ticket: self.last_ticket,
+            prompt_length: request.prompt.len() as u32,
             source_length: request.source.len() as u32,
             min_tokens: request.min_tokens as u32,
             max_tokens: request.max_tokens as u32,
-            forced_count: request.forced.len() as u32,
+            first_token: request.first_token.unwrap_or(NO_TOKEN),
+            seed: request.seed,
             ..Progress::default()
         };
+        let scores = (0..layout.beams).map(|beam| if beam == 0 { 0.0 } else { DEAD_BEAM }).map(f32::to_bits);
         let base = slot * layout.slot_words();
-        round.write(base, bytemuck::cast_slice(&[progress]).iter().copied());
-        let scores = (0..layout.beams).map(|beam| if beam == 0 { 0.0 } else { DEAD_BEAM });
-        round.write(base + layout.scores_offset(), scores.map(f32::to_bits));
-        round.write(base + layout.tokens_offset(), request.forced.iter().copied());
+        round.write(base, bytemuck::cast_slice(&[progress]).iter().copied().chain(scores));
+        round.write(base + layout.tokens_offset(), request.prompt.iter().copied());
 
-        let pages = self.free_pages.split_off(self.free_pages.len() - request.source.len().div_ceil(PAGE));
-        let own = Span { first: layout.source_address(slot) as u32, count: progress.source_length };
-        round.write(own.first as usize, cells(&pages).take(request.source.len()));
-        let rows = (0..).zip(&request.source).zip(cells(&pages));
-        round.sources.extend(rows.map(|((position, &token), cell)| Row {
-            token,
-            position,
-            cell,
-            own,
-            ..Row::default()
-        }));
-        self.running.push(Running { request, slot, ticket: progress.ticket, steps: 0, positions: 0, pages });
+        let (cached, mut pages) = self.unpark(&request.prompt);
+        let (line, positions) = (layout.cells_address(slot, 0), (pages.len() * PAGE).min(layout.max_length));
+        round.write(line, cells(&pages).take(positions));
+
+        let source_pages = self.free_pages.split_off(self.free_pages.len() - request.source.len().div_ceil(PAGE));
+        let source = Span { first: layout.source_address(slot) as u32, count: progress.source_length };
+        round.write(source.first as usize, cells(&source_pages).take(request.source.len()));
+        round.sources.extend(Row::sequence(&request.source, cells(&source_pages), source, Span::default()));
+        let own_pages = source_pages.len();
+        pages.extend(source_pages);
+
+        let (ticket, seen) = (progress.ticket, Vec::new());
+        self.running.push(Running { request, slot, ticket, steps: 0, positions, pages, seen });
+        assert!(self.grow(self.running.len() - 1, steps, round), "its first pages were among those promised");
+
+        let Running { request, pages, .. } = &self.running[self.running.len() - 1];
+        let own = Span { first: line as u32, count: progress.prompt_length - 1 };
+        let prompt = Row::sequence(&request.prompt[..own.count as usize], cells(&pages[own_pages..]), own, source);
+        round.prompts.extend(prompt.skip(cached));
     }
 
-    /// Frees the sentences that `outcomes` shows to be finished, and returns them.
+    /// Frees the sequences that `outcomes` shows to be finished, and returns them.
     pub fn finish(&mut self, outcomes: &mut [u32], counters: &mut Counters) -> Vec<Finished> {
         let layout = self.capacity.layout;
         let is_done = |running: &mut Running| {
-            layout.outcome_words(running.slot + 1) <= outcomes.len()
-                && layout.outcome(outcomes, running.slot).0.ticket == running.ticket
+            if layout.outcome_words(running.slot + 1) > outcomes.len() {
+                return false;
+            }
+            let Results { outcome, found } = layout.results(outcomes, running.slot);
+            if outcome.ticket == running.ticket && layout.beams == 1 {
+                running.seen.extend(&found[0].1[running.seen.len()..outcome.steps as usize]);
+            }
+            outcome.ticket == running.ticket && outcome.status != Outcome::RUNNING
         };
         let done: Vec<Running> = self.running.extract_if(.., is_done).collect();
-        let finish = |running: Running| {
-            let (outcome, tokens) = layout.outcome(outcomes, running.slot);
-            let request = self.release(running);
-            let (steps, source) = (u64::from(outcome.steps), request.source.len() as u64);
-            let rows = steps * layout.beams as u64;
-            counters.rows_needed += rows;
-            counters.encoder_keys += source * source;
-            counters.own_keys += rows * (steps + 1) / 2;
-            counters.source_keys += rows * source;
-            if outcome.not_finite != 0 {
-                return (request.id, None);
+        let mut may_park = self.unfinished() == 0 && layout.beams == 1 && layout.max_source == 0;
+        let finish = |mut running: Running| {
+            let Results { outcome, found } = layout.results(outcomes, running.slot);
+            counters.count(&running.request, outcome.steps as usize, layout.beams);
+            if outcome.status == Outcome::FAILED {
+                return (self.release(running).id, None);
             }
-            counters.output_tokens += u64::from(outcome.length);
-            let tokens = tokens[..outcome.length as usize].to_vec();
-            (request.id, Some(Decoded { tokens, score: outcome.score }))
+            let results = found[..outcome.count as usize].iter();
+            let mut best_first: Vec<_> = results
+                .map(|(found, tokens)| Decoded { tokens: tokens[..found.length as usize].to_vec(), score: found.score })
+                .collect();
+            best_first.sort_by(|a, b| b.score.total_cmp(&a.score));
+            counters.output_tokens += best_first[0].tokens.len() as u64;
+            if std::mem::take(&mut may_park) {
+                // The last token has not been through the decoder.
+                let tokens = [&running.request.prompt[..], &running.seen[..running.seen.len() - 1]].concat();
+                self.parked = Parked { tokens, pages: std::mem::take(&mut running.pages) };
+            }
+            (self.release(running).id, Some(best_first))
         };
         done.into_iter().map(finish).collect()
     }

@@ -4,29 +4,62 @@ use super::scheduler::PAGE;
 use crate::{
     Device, Error, Result,
     gpu::Class,
-    graph::{
-        Precision,
-        search::{Layout, Rules},
-    },
-    model::{Capacity, Kernels, Model},
+    graph::search::Layout,
+    model::{Capacity, Kernels, Recipe, Search, Stack},
 };
 
 /// The most tokens of a source, whatever the model allows.
 pub const MAX_SOURCE: usize = 1024;
-/// The most tokens of a translation, whatever the model allows.
-pub const MAX_TOKENS: usize = 4096;
-/// The cache is sized for sources and translations of about this many tokens.
-const USUAL_TOKENS: usize = 64;
+/// The most tokens of a decoder whose positions have no limit of their own.
+const MAX_RELATIVE: usize = 4096;
+/// The most tokens of any decoder.
+const MAX_CONTEXT: usize = 32_768;
+/// The cache is sized for sources and outputs of about this many tokens.
+pub const USUAL_TOKENS: usize = 64;
 const MAX_ROWS: usize = 16_384;
+
+pub fn most_source_tokens(encoder: &Stack) -> usize {
+    encoder.max_positions.unwrap_or(MAX_SOURCE).min(MAX_SOURCE)
+}
+
+pub fn most_decoder_tokens(decoder: &Stack) -> usize {
+    decoder.max_positions.unwrap_or(MAX_RELATIVE).min(MAX_CONTEXT)
+}
+
+/// What suits a class of device.
+pub struct Appetite {
+    pub step_rows: usize,
+    /// Tokens in one pass over whole sequences.
+    pub sequence_rows: usize,
+    pub cache_bytes: u64,
+    /// The most elements of a tensor.
+    pub binding_words: usize,
+    steps: usize,
+    submissions: usize,
+}
+
+impl Appetite {
+    pub fn of(device: &Device) -> Self {
+        let (step_rows, sequence_rows, cache_bytes, steps, submissions) = match device.class() {
+            Some(Class::Discrete) => (1024, 8192, 2 << 30, 4, 2),
+            Some(Class::Integrated) => (256, 2048, 1 << 30, 4, 2),
+            Some(Class::Software) | None => (128, 1024, 512 << 20, 1, 1),
+        };
+        let binding_words = match device {
+            Device::Cpu => usize::MAX,
+            Device::Gpu(gpu) => gpu.binding_limit() as usize / 4,
+        };
+        Self { step_rows, sequence_rows, cache_bytes, binding_words, steps, submissions }
+    }
+}
 
 #[derive(Debug, Clone)]
 pub struct Settings {
-    pub kernels: Kernels,
-    pub precision: Precision,
-    pub rules: Rules,
-    pub beams: usize,
+    pub search: Search,
+    /// The most new tokens.
     pub max_tokens: usize,
-    pub max_source: usize,
+    /// The most tokens of a prompt, or none if it may be as long as the model and the cache allow.
+    pub max_prompt: Option<usize>,
     pub batch: Option<usize>,
     /// The most bytes for the cache.
     pub memory: Option<u64>,
@@ -41,61 +74,74 @@ pub struct Sizes {
     pub submissions: usize,
 }
 
-/// The cells that the longest sentence may need, which the cache must have if it is to finish.
-fn least_cells(layout: Layout) -> usize {
-    layout.max_source.next_multiple_of(PAGE) + layout.beams * layout.max_tokens.next_multiple_of(PAGE)
+/// The cells that the longest sequence may need, which the cache must have if it is to finish.
+fn least_cells(layout: Layout, has_prompts: bool) -> usize {
+    // After a prompt, the other beams' first page is partly used up.
+    let other_beam = layout.max_tokens.div_ceil(PAGE) + usize::from(has_prompts);
+    PAGE * (layout.max_source.div_ceil(PAGE) + layout.max_length.div_ceil(PAGE) + (layout.beams - 1) * other_beam)
 }
 
 impl Sizes {
-    pub fn choose(device: &Device, model: &Model, settings: &Settings) -> Result<Self> {
-        // Rows in a step, source tokens in a run of the encoder, bytes of cache, steps, submissions.
-        let (rows, encoder_rows, memory, steps, submissions) = match device.class() {
-            Some(Class::Discrete) => (1024, 8192, 2 << 30, 4, 2),
-            Some(Class::Integrated) => (256, 2048, 1 << 30, 4, 2),
-            Some(Class::Software) | None => (128, 1024, 512 << 20, 1, 1),
-        };
-        let binding_words = match device {
-            Device::Cpu => usize::MAX,
-            Device::Gpu(gpu) => gpu.binding_limit() as usize / 4,
-        };
-        let Settings { beams, max_tokens, max_source, .. } = *settings;
-        let mut layout = Layout { slots: 1, beams, max_tokens, max_source };
+    pub fn choose(device: &Device, recipe: &Recipe, settings: &Settings) -> Result<Self> {
+        let Appetite { step_rows, sequence_rows, cache_bytes, binding_words, steps, submissions } =
+            Appetite::of(device);
+        let (encoder, decoder) = (recipe.model.encoder.as_ref(), recipe.model.last_stack());
+        let Settings { search: Search { beams, kept, .. }, max_tokens, max_prompt, memory, .. } = *settings;
+        let cell_bytes = (decoder.layers * 2 * decoder.key_width() * 4) as u64;
+        let affordable = (memory.unwrap_or(cache_bytes) / cell_bytes).min((binding_words / decoder.key_width()) as u64);
 
-        let (encoder, decoder) = (&model.encoder, &model.decoder);
-        let staged = settings.kernels == Kernels::Staged;
-        let scores = if staged { decoder.heads * max_tokens } else { 0 };
-        let widest = decoder.vocabulary.max(decoder.hidden).max(scores);
-        let most_slots = (binding_words / (beams * widest).max(layout.sentences_shape()[1])).min(MAX_ROWS / beams);
-        layout.slots = settings.batch.unwrap_or(rows / beams).min(most_slots).max(1);
+        let (max_source, has_prompts) = (encoder.map_or(0, most_source_tokens), max_prompt != Some(1));
+        let mut layout = Layout { slots: 1, beams, kept, max_length: 0, max_tokens, max_source };
+        let room = (affordable as usize).saturating_sub(least_cells(layout, has_prompts)) / PAGE * PAGE;
+        layout.max_length = match max_prompt {
+            Some(prompt) => prompt - 1 + max_tokens,
+            // Without a budget, the cache holds at least a prompt of some pages of text.
+            None => room.max(max_tokens + if memory.is_some() { 0 } else { 2048 }).min(most_decoder_tokens(decoder)),
+        };
+
+        let staged = recipe.kernels == Kernels::Staged;
+        let widest = decoder.widest().max(if staged { decoder.heads * layout.max_length } else { 0 });
+        let slot_words = (beams * widest.max(decoder.vocabulary)).max(layout.sentences_shape()[1]);
+        let most_slots = (binding_words / slot_words).min(MAX_ROWS / beams);
+        layout.slots = settings.batch.unwrap_or(step_rows / beams).min(most_slots).max(1);
         let encoder_rows =
-            if staged { 0 } else { encoder_rows.min(binding_words / encoder.hidden.max(encoder.inner())) };
+            encoder.filter(|_| !staged).map_or(0, |encoder| sequence_rows.min(binding_words / encoder.widest()));
+        let prompt_rows = if staged { USUAL_TOKENS } else { sequence_rows }.min(binding_words / widest).max(1);
+        let prompt_rows = prompt_rows.min(max_prompt.map_or(usize::MAX, |prompt| layout.slots * (prompt - 1)));
 
-        let cell_bytes = (decoder.layers * 2 * decoder.inner() * 4) as u64;
-        let least = least_cells(layout);
-        if let Some(memory) = settings.memory.filter(|&memory| memory < least as u64 * cell_bytes) {
+        let least = least_cells(layout, has_prompts);
+        if let Some(memory) = memory.filter(|&memory| memory < least as u64 * cell_bytes) {
             return Err(Error::OutOfMemory(format!(
-                "the cache may take {memory} bytes, but one sentence can need {} MiB; allow more, or fewer beams or tokens",
+                "the cache may take {memory} bytes, but one sequence can need {} MiB; allow more, or fewer beams or tokens",
                 (least as u64 * cell_bytes).div_ceil(1 << 20)
             )));
         }
-        // Given a budget, the cache may grow to it; else to what sentences of the usual length need.
-        let wanted = if settings.memory.is_some() { least } else { (1 + beams) * USUAL_TOKENS };
-        let affordable = settings.memory.unwrap_or(memory) / cell_bytes;
-        let cells = (affordable.min((layout.slots * wanted) as u64) as usize).min(binding_words / decoder.inner());
-        Ok(Self { capacity: capacity(layout, encoder_rows, cells), steps, submissions })
+        // Given a budget, the cache may grow to it; else to what sequences of the usual length need.
+        let wanted = if memory.is_some() { least } else { (1 + beams) * USUAL_TOKENS };
+        let cells = (affordable as usize).min(layout.slots * wanted);
+        Ok(Self { capacity: capacity(layout, encoder_rows, prompt_rows, cells), steps, submissions })
     }
 
     /// Half as large, if anything can shrink.
     pub fn halved(self) -> Option<Self> {
-        let Capacity { layout, encoder_rows, cells, .. } = self.capacity;
-        let smaller = capacity(Layout { slots: layout.slots.div_ceil(2), ..layout }, encoder_rows / 2, cells / 2);
-        (smaller.layout != layout || smaller.cells < cells).then_some(Self { capacity: smaller, ..self })
+        let Capacity { layout, encoder_rows, prompt_rows, cells, .. } = self.capacity;
+        let fewer = Layout { slots: layout.slots.div_ceil(2), ..layout };
+        let smaller = capacity(fewer, encoder_rows / 2, prompt_rows.div_ceil(2), cells / 2);
+        (fewer != layout || smaller.cells < cells).then_some(Self { capacity: smaller, ..self })
     }
 }
 
-fn capacity(layout: Layout, encoder_rows: usize, cells: usize) -> Capacity {
+/// The most prompt tokens that one round admits, not counting each prompt's last.
+pub fn prompt_room(layout: Layout, prompt_rows: usize) -> usize {
+    if prompt_rows == 0 { 0 } else { prompt_rows.max(layout.max_length) }
+}
+
+fn capacity(layout: Layout, encoder_rows: usize, prompt_rows: usize, cells: usize) -> Capacity {
     let encoder_rows = encoder_rows.clamp(layout.max_source, layout.slots * layout.max_source);
-    // A round gives each slot at most a header and a page for each beam, beside sources and prefixes.
-    let changes = layout.slots * (layout.tokens_offset() + layout.beams * PAGE) + encoder_rows + layout.max_tokens;
-    Capacity { layout, encoder_rows, cells: cells.max(least_cells(layout)) / PAGE * PAGE, changes }
+    // A round gives each slot at most a header, a token and two pages for each beam. Beside that it
+    // writes the cells of sources, and the tokens and cells of prompts.
+    let each_slot = layout.tokens_offset() + 1 + 2 * layout.beams * PAGE;
+    let changes = layout.slots * each_slot + encoder_rows + 2 * prompt_room(layout, prompt_rows);
+    let cells = cells.max(least_cells(layout, prompt_rows > 0)) / PAGE * PAGE;
+    Capacity { layout, encoder_rows, prompt_rows, cells, changes }
 }

@@ -84,6 +84,7 @@ impl Adapter {
     pub async fn open(&self, profile: Profile) -> Result<Gpu> {
         let useful = wgpu::Features::SUBGROUP
             | wgpu::Features::SHADER_F16
+            | wgpu::Features::SHADER_INT64
             | wgpu::Features::TIMESTAMP_QUERY
             | wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
         let (required_features, required_limits) = match profile {

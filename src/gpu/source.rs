@@ -19,19 +19,19 @@ macro_rules! embed {
 
 const FILES: &[(&str, &str)] = embed! {
     lib: [
-        activation, attention, bias, candidates, dense, fragment_8, fragment_16, grid, lanes_alone, lanes_shuffled,
+        activation, attention, bias, candidates, choice, dense, end_tokens, fragment_8, fragment_16, grid, lanes_alone, lanes_shuffled,
         logit_rules, norm, query_key, reduce, reduce_subgroups, reduce_tree, rows, score, sentences, softmax,
-        weights, weights_f16, weights_f32, weights_int8
+        weights, weights_f16, weights_f32, weights_f32_wide, weights_int8
     ],
     stages: [
-        cache_write, concat, cross_attention, embed, ffn, linear, norm, positional_add, qk_scores, residual,
+        cache_write, concat, cross_attention, embed, ffn, linear, norm, pool, positional_add, qk_scores, residual, rotary,
         softmax, vocab_projection, weighted_sum
     ],
     fused: [
         attention, attention_decode, attention_serial, attention_tiled, matmul_cooperative, matmul_simd,
         matmul_tiled, matvec, product
     ],
-    search: [beam_step, patch, schedule, summarize, top_k],
+    search: [beam_step, patch, penalize, sample, schedule, summarize, token_score, top_k],
     probes: [multiply_add],
 };
 

@@ -4,6 +4,7 @@
 //! one plain function a node. `examples/walkthrough` builds a small one by hand.
 
 mod op;
+mod parts;
 mod rows;
 pub mod search;
 mod shapes;
@@ -11,9 +12,8 @@ mod weights;
 
 use std::{fmt, ops::Index};
 
-pub use op::{
-    Activation, Attention, Dense, Keys, Norm, NormKind, Op, PROBE_CHAINS, PROBE_LENGTH, Product, RmsNorm, Store,
-};
+pub use op::{Op, PROBE_CHAINS, PROBE_LENGTH};
+pub use parts::{Activation, Attention, Dense, Keys, Norm, NormKind, Pooling, Product, RmsNorm, Store};
 pub use rows::{NO_TOKEN, Row, Span};
 pub use weights::{NoWeights, Precision, Values, WeightSource};
 pub(crate) use weights::{int8_scale, to_int8};
@@ -137,6 +137,13 @@ impl Graph {
     /// Appends a node to a pass.
     pub fn push(&mut self, pass: PassId, label: &str, op: Op) {
         self.passes[pass.0].nodes.push(Node { label: label.to_owned(), op });
+    }
+
+    /// Drops the nodes of a pass that come after the last to write one of these tensors.
+    pub(crate) fn end_pass_at(&mut self, pass: PassId, tensors: [TensorId; 2]) {
+        let nodes = &mut self.passes[pass.0].nodes;
+        let last = nodes.iter().rposition(|node| node.op.outputs().iter().any(|id| tensors.contains(id)));
+        nodes.truncate(last.map_or(0, |last| last + 1));
     }
 
     /// Every tensor, in the order added.

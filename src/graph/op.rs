@@ -1,143 +1,12 @@
 use super::{
-    TensorId,
-    search::{Layout, Rules},
+    Activation, Attention, Dense, Norm, Pooling, Product, Store, TensorId,
+    search::{Layout, Penalties, Rules, Sampling},
 };
 
 /// The independent chains of [`Op::MultiplyAdd`].
 pub const PROBE_CHAINS: usize = 12;
 /// The multiply-adds in each, a multiple of 16.
 pub const PROBE_LENGTH: usize = 1024;
-
-/// A function applied to each element. The numbers are those of `shaders/lib/activation.wgsl`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Activation {
-    /// No change.
-    Identity = 0,
-    /// `max(x, 0)`.
-    Relu = 1,
-    /// `x Φ(x)`.
-    Gelu = 2,
-    /// The tanh approximation of GELU.
-    GeluTanh = 3,
-    /// `x sigmoid(x)`, also called SiLU.
-    Swish = 4,
-}
-
-/// The two ways to normalise a row.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum NormKind {
-    /// To a mean of zero and a variance of one.
-    Layer,
-    /// To a root mean square of one.
-    Rms,
-}
-
-/// A normalisation and its parameters.
-#[derive(Debug, Clone, Copy)]
-pub struct Norm {
-    /// Whether the mean is subtracted.
-    pub kind: NormKind,
-    /// A constant `[1, width]`.
-    pub gain: TensorId,
-    /// A constant `[1, width]`.
-    pub bias: Option<TensorId>,
-    /// Added to the variance.
-    pub epsilon: f32,
-}
-
-/// The normalisation that a [`Product`] can apply to its input.
-#[derive(Debug, Clone, Copy)]
-pub struct RmsNorm {
-    /// A constant `[1, inputs]`.
-    pub gain: TensorId,
-    /// Added to the mean square.
-    pub epsilon: f32,
-}
-
-/// The parameters of `x Wᵀ + bias`.
-#[derive(Debug, Clone, Copy)]
-pub struct Dense {
-    /// A weight matrix `[outputs, inputs]`.
-    pub weights: TensorId,
-    /// A constant `[1, outputs]`.
-    pub bias: Option<TensorId>,
-}
-
-/// Which keys a row attends to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Keys {
-    /// All of [`Row::own`](super::Row::own).
-    Own,
-    /// Those of [`Row::own`](super::Row::own) up to the row's position.
-    Causal,
-    /// All of [`Row::source`](super::Row::source).
-    Source,
-}
-
-/// The settings of multi-head attention.
-#[derive(Debug, Clone, Copy)]
-pub struct Attention {
-    /// How many heads a row has.
-    pub heads: usize,
-    /// Elements in a head.
-    pub head_size: usize,
-    /// Multiplies each dot product.
-    pub scale: f32,
-    /// Which keys a row sees.
-    pub keys: Keys,
-    /// The cell table that the rows' spans point into.
-    pub cells: TensorId,
-    /// No span is longer.
-    pub max_keys: usize,
-    /// A constant `[heads, 2 * max distance + 1]`, added to scores by the key's distance.
-    pub relative_bias: Option<TensorId>,
-    /// How many neighbouring rows tend to have the same keys. It affects only speed.
-    pub sharing: usize,
-}
-
-impl Attention {
-    /// Whether [`Op::Attend`] takes heads of this size.
-    pub fn can_fuse(head_size: usize) -> bool {
-        head_size.is_multiple_of(4) && head_size <= 256
-    }
-}
-
-/// What a [`Product`] does with its result.
-#[derive(Debug, Clone, Copy)]
-pub enum Store {
-    /// Replaces the tensor's rows.
-    Write(TensorId),
-    /// Adds to them: a residual connection.
-    Add(TensorId),
-    /// Multiplies them: a gate.
-    Multiply(TensorId),
-    /// Splits the result into equal parts, and writes keys and values to each row's cell.
-    Cache {
-        /// Takes the first part, if there are three.
-        queries: Option<TensorId>,
-        /// `[cells, width]`.
-        keys: TensorId,
-        /// `[cells, width]`.
-        values: TensorId,
-    },
-}
-
-/// `activation(scale * norm(x) Wᵀ + bias)` in one dispatch. Inputs come in fours.
-#[derive(Debug, Clone, Copy)]
-pub struct Product {
-    /// The input.
-    pub x: TensorId,
-    /// Applied to the input first.
-    pub norm: Option<RmsNorm>,
-    /// The weights and bias.
-    pub dense: Dense,
-    /// Multiplies the sum, before the bias.
-    pub scale: f32,
-    /// Applied last.
-    pub activation: Activation,
-    /// Where the result goes.
-    pub store: Store,
-}
 
 /// A computation over the live rows of a pass: one shader, and one CPU function.
 ///
@@ -150,6 +19,10 @@ pub enum Op {
     Embed { table: TensorId, scale: f32, out: TensorId },
     /// Adds the vector for each row's position.
     PositionalAdd { x: TensorId, positions: TensorId, out: TensorId },
+    /// Turns each row's queries, and its key in the cache, by the angles of its position.
+    Rotary { q: TensorId, keys: TensorId, angles: TensorId },
+    /// Makes one row of the rows of `x` that [`Row::own`](super::Row::own) spans.
+    Pool { x: TensorId, pooling: Pooling, out: TensorId },
     /// Normalises each row.
     Norm { x: TensorId, norm: Norm, out: TensorId },
     /// A dense layer.
@@ -182,8 +55,14 @@ pub enum Op {
     Patch { state: TensorId },
     /// Writes its pass's row table from the unfinished sentences.
     Schedule { sentences: TensorId, outcomes: TensorId, layout: Layout, rules: Rules },
-    /// Reduces each chunk of logits to what the search needs.
-    Summarize { logits: TensorId, rules: Rules, summaries: TensorId },
+    /// Lowers the logits of tokens that would repeat. Given `summaries`, it scales log-probabilities.
+    Penalize { cells: TensorId, summaries: Option<TensorId>, layout: Layout, penalties: Penalties, logits: TensorId },
+    /// Reduces each chunk of logits to what the search needs, or else renews only its best token.
+    Summarize { logits: TensorId, rules: Rules, only_best: bool, summaries: TensorId },
+    /// Draws each row's next token.
+    Sample { logits: TensorId, summaries: TensorId, rules: Rules, sampling: Sampling, candidates: TensorId },
+    /// The log-probability of each row's forced token.
+    TokenScore { logits: TensorId, summaries: TensorId, candidates: TensorId },
     /// Each row's likeliest tokens.
     TopK { logits: TensorId, summaries: TensorId, rules: Rules, candidates: TensorId },
     /// Extends, reorders and finishes beams.
@@ -196,6 +75,8 @@ impl Op {
         match self {
             Self::Embed { .. } => "embed",
             Self::PositionalAdd { .. } => "positional_add",
+            Self::Rotary { .. } => "rotary",
+            Self::Pool { .. } => "pool",
             Self::Norm { .. } => "norm",
             Self::Linear { .. } => "linear",
             Self::Ffn { .. } => "ffn",
@@ -213,6 +94,9 @@ impl Op {
             Self::Patch { .. } => "patch",
             Self::Schedule { .. } => "schedule",
             Self::Summarize { .. } => "summarize",
+            Self::Penalize { .. } => "penalize",
+            Self::Sample { .. } => "sample",
+            Self::TokenScore { .. } => "token_score",
             Self::TopK { .. } => "top_k",
             Self::BeamStep { .. } => "beam_step",
         }
@@ -232,6 +116,7 @@ impl Op {
         match *self {
             Self::Embed { table, out, .. } => named!(weights: table, out: out),
             Self::PositionalAdd { x, positions, out } => named!(x: x, positions: positions, out: out),
+            Self::Rotary { q, keys, angles } => named!(angles: angles, q: q, keys: keys),
             Self::Norm { x, norm, out } => named!(x: x, gain: norm.gain, bias: norm.bias, out: out),
             Self::Linear { x, dense, out } | Self::VocabProjection { x, dense, out, .. } => {
                 named!(x: x, weights: dense.weights, bias: dense.bias, out: out)
@@ -245,7 +130,9 @@ impl Op {
             Self::QkScores { q, keys, attention: a, scores } => {
                 named!(cells: a.cells, q: q, keys: keys, relative_bias: a.relative_bias, scores: scores)
             }
-            Self::Softmax { x, out, .. } | Self::MultiplyAdd { x, out } => named!(x: x, out: out),
+            Self::Softmax { x, out, .. } | Self::Pool { x, out, .. } | Self::MultiplyAdd { x, out } => {
+                named!(x: x, out: out)
+            }
             Self::WeightedSum { weights, values, attention, out } => {
                 named!(cells: attention.cells, attention: weights, values: values, out: out)
             }
@@ -264,7 +151,12 @@ impl Op {
             Self::Patch { state } => named!(state: state),
             Self::Schedule { sentences, outcomes, .. } => named!(sentences: sentences, outcomes: outcomes),
             Self::Summarize { logits, summaries, .. } => named!(logits: logits, summaries: summaries),
-            Self::TopK { logits, summaries, candidates, .. } => {
+            Self::Penalize { cells, summaries, logits, .. } => {
+                named!(cells: cells, summaries: summaries, logits: logits)
+            }
+            Self::TopK { logits, summaries, candidates, .. }
+            | Self::Sample { logits, summaries, candidates, .. }
+            | Self::TokenScore { logits, summaries, candidates } => {
                 named!(logits: logits, summaries: summaries, candidates: candidates)
             }
             Self::BeamStep { candidates, sentences, outcomes, .. } => {
@@ -279,7 +171,9 @@ impl Op {
             Self::Product(_) => &["out", "keys", "values"],
             Self::Schedule { .. } => &["outcomes"],
             Self::Summarize { .. } => &["summaries"],
-            Self::TopK { .. } => &["candidates"],
+            Self::Rotary { .. } => &["q", "keys"],
+            Self::Penalize { .. } => &["logits"],
+            Self::TopK { .. } | Self::Sample { .. } | Self::TokenScore { .. } => &["candidates"],
             Self::BeamStep { .. } => &["sentences", "outcomes"],
             _ => &["out", "stream", "cache", "scores", "state"],
         };

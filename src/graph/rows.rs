@@ -31,8 +31,10 @@ pub struct Row {
     pub slot: u32,
     /// The only token that may come next, or [`NO_TOKEN`].
     pub forced_token: u32,
-    /// A token that may not come next, or [`NO_TOKEN`].
-    pub banned_token: u32,
+    /// Not zero if no end token may come next.
+    pub must_go_on: u32,
+    /// With the position, it decides what sampling draws.
+    pub seed: u32,
 }
 
 impl Row {
@@ -42,6 +44,17 @@ impl Row {
     /// The words of a row table that holds these rows.
     pub fn table(rows: &[Self]) -> Vec<u32> {
         [&[rows.len() as u32], bytemuck::cast_slice(rows)].concat()
+    }
+
+    /// The rows of a sequence from its start, each in the next of `cells`.
+    pub fn sequence(
+        tokens: &[u32],
+        cells: impl Iterator<Item = u32>,
+        own: Span,
+        source: Span,
+    ) -> impl Iterator<Item = Self> {
+        let row = move |((position, &token), cell)| Self { token, position, cell, own, source, ..Self::default() };
+        (0..).zip(tokens).zip(cells).map(row)
     }
 
     /// The live rows of a row table.

@@ -46,10 +46,8 @@ impl FromStr for EarlyStopping {
 /// The rules of a search that all of its sentences share.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Rules {
-    /// The decoder's first input.
-    pub start_token: u32,
-    /// Ends a translation.
-    pub end_token: u32,
+    /// Each ends a sequence. There may be none.
+    pub end_tokens: Arc<[u32]>,
     /// Forced as the last token where a translation reaches its limit.
     pub last_token: Option<u32>,
     /// Never chosen.
@@ -60,6 +58,52 @@ pub struct Rules {
     pub length_penalty: f32,
     /// When beam search ends.
     pub early_stopping: EarlyStopping,
+}
+
+impl Default for Rules {
+    /// Nothing ends a sequence, and nothing is forbidden.
+    fn default() -> Self {
+        Self {
+            end_tokens: Arc::new([]),
+            last_token: None,
+            banned: Arc::new([]),
+            renormalize: false,
+            length_penalty: 1.0,
+            early_stopping: EarlyStopping::Heuristic,
+        }
+    }
+}
+
+impl Rules {
+    /// Tokens considered for each row: enough that `beams` remain even if every beam may end.
+    pub fn candidates(&self, beams: usize) -> usize {
+        if beams == 1 { 1 } else { beams * (1 + self.end_tokens.len().max(1)) }
+    }
+}
+
+/// What discourages a sequence from repeating itself, its prompt included.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Penalties {
+    /// Divides a used token's score if that is positive, and else multiplies it. One is none.
+    pub repetition: f32,
+    /// No run of so many tokens may come twice. Zero is no ban.
+    pub ngram: usize,
+}
+
+impl Penalties {
+    /// Leaves every logit as it is.
+    pub const NONE: Self = Self { repetition: 1.0, ngram: 0 };
+}
+
+/// How to draw a token, in the order that the fields apply.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Sampling {
+    /// Divides the logits.
+    pub temperature: f32,
+    /// Keeps so many tokens, and any that tie with the last. Zero keeps all.
+    pub top_k: usize,
+    /// Keeps the fewest of those that hold this share of their probability.
+    pub top_p: f32,
 }
 
 /// A token with its logit or log-probability.
@@ -91,29 +135,45 @@ impl Summary {
 #[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
 pub(crate) struct Progress {
     pub ticket: u32,
+    pub prompt_length: u32,
     pub length: u32,
     pub source_length: u32,
     pub min_tokens: u32,
     pub max_tokens: u32,
-    pub forced_count: u32,
+    pub first_token: u32,
+    pub seed: u32,
     pub finished_count: u32,
 }
 
-/// The head of a slot's outcome, which its tokens follow.
+/// The head of a slot's outcome, which its results follow.
 #[repr(C)]
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
 pub(crate) struct Outcome {
     pub ticket: u32,
-    pub not_finite: u32,
+    pub status: u32,
     pub steps: u32,
+    pub count: u32,
+}
+
+impl Outcome {
+    pub const RUNNING: u32 = 0;
+    pub const FINISHED: u32 = 1;
+    pub const FAILED: u32 = 2;
+}
+
+/// The head of one result, which its new tokens follow.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+pub(crate) struct Found {
     pub length: u32,
     pub score: f32,
 }
 
 const PROGRESS_WORDS: usize = size_of::<Progress>() / 4;
 const OUTCOME_WORDS: usize = size_of::<Outcome>() / 4;
+const FOUND_WORDS: usize = size_of::<Found>() / 4;
 
-/// A slot of the search state, taken apart. `tokens` and `cells` are `[beams, max_tokens]`.
+/// A slot of the search state, taken apart. `tokens` and `cells` are `[beams, max_length]`.
 pub(crate) struct Sentence<'a> {
     pub progress: &'a mut Progress,
     pub scores: &'a mut [f32],
@@ -122,25 +182,35 @@ pub(crate) struct Sentence<'a> {
     pub cells: &'a mut [u32],
 }
 
+/// A slot's outcome, taken apart. The results are in no order.
+pub(crate) struct Results<'a> {
+    pub outcome: &'a mut Outcome,
+    pub found: Vec<(&'a mut Found, &'a mut [u32])>,
+}
+
 /// The sizes of the search state, which has a slot for each sentence in flight.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Layout {
     /// The most sentences in flight.
     pub slots: usize,
-    /// Rows for each sentence. One is greedy search.
+    /// Rows for each sentence. One is greedy search, or sampling.
     pub beams: usize,
-    /// The most tokens of a translation.
+    /// How many of the best finished beams are kept.
+    pub kept: usize,
+    /// The most tokens of a beam: its prompt, which may be just a start token, and its new ones.
+    pub max_length: usize,
+    /// The most new tokens.
     pub max_tokens: usize,
     /// The most tokens of a source.
     pub max_source: usize,
 }
 
-impl Layout {
-    /// Tokens considered for each row: enough that `beams` remain even if every beam may end.
-    pub fn candidates(&self) -> usize {
-        if self.beams == 1 { 1 } else { 2 * self.beams }
-    }
+fn split_head<T: Pod>(words: &mut [u32]) -> (&mut T, &mut [u32]) {
+    let (head, rest) = words.split_at_mut(size_of::<T>() / 4);
+    (&mut bytemuck::cast_slice_mut(head)[0], rest)
+}
 
+impl Layout {
     /// The shape of the `sentences` tensor.
     pub fn sentences_shape(&self) -> [usize; 2] {
         [self.slots, self.slot_words()]
@@ -148,15 +218,17 @@ impl Layout {
 
     /// The words of the `outcomes` tensor up to the end of its first `slots` slots.
     pub fn outcome_words(&self, slots: usize) -> usize {
-        1 + slots * (OUTCOME_WORDS + self.max_tokens)
+        1 + slots * (OUTCOME_WORDS + self.kept * (FOUND_WORDS + self.max_tokens))
     }
 
+    /// A source has at least one word, since WGSL has no empty arrays.
     pub(crate) fn slot_words(&self) -> usize {
-        self.source_address(0) + self.max_source
+        self.cells_offset() + self.lines_words() + self.max_source.max(1)
     }
 
-    pub(crate) fn scores_offset(&self) -> usize {
-        PROGRESS_WORDS
+    /// The size of all beams' tokens, and so the distance from a beam's tokens to its cells.
+    pub(crate) fn lines_words(&self) -> usize {
+        self.beams * self.max_length
     }
 
     pub(crate) fn tokens_offset(&self) -> usize {
@@ -164,13 +236,12 @@ impl Layout {
     }
 
     pub(crate) fn cells_offset(&self) -> usize {
-        self.tokens_offset() + self.beams * self.max_tokens
+        self.tokens_offset() + self.lines_words()
     }
 
     /// Where in the state a beam's cells start.
     pub(crate) fn cells_address(&self, slot: usize, beam: usize) -> usize {
-        let offset = self.cells_offset() + beam * self.max_tokens;
-        slot * (self.cells_offset() + self.beams * self.max_tokens + self.max_source) + offset
+        slot * self.slot_words() + self.cells_offset() + beam * self.max_length
     }
 
     /// Where in the state a source's cells start.
@@ -179,17 +250,15 @@ impl Layout {
     }
 
     pub(crate) fn sentence<'a>(&self, state: &'a mut [u32], slot: usize) -> Sentence<'a> {
-        let (progress, rest) = state[slot * self.slot_words()..].split_at_mut(PROGRESS_WORDS);
+        let (progress, rest) = split_head(&mut state[slot * self.slot_words()..]);
         let (scores, rest) = rest.split_at_mut(2 * self.beams);
         let (scores, finished_scores) = bytemuck::cast_slice_mut(scores).split_at_mut(self.beams);
-        let (tokens, rest) = rest.split_at_mut(self.beams * self.max_tokens);
-        let cells = &mut rest[..tokens.len()];
-        Sentence { progress: &mut bytemuck::cast_slice_mut(progress)[0], scores, finished_scores, tokens, cells }
+        let (tokens, rest) = rest.split_at_mut(self.lines_words());
+        Sentence { progress, scores, finished_scores, tokens, cells: &mut rest[..self.lines_words()] }
     }
 
-    pub(crate) fn outcome<'a>(&self, outcomes: &'a mut [u32], slot: usize) -> (&'a mut Outcome, &'a mut [u32]) {
-        let words = &mut outcomes[self.outcome_words(slot)..self.outcome_words(slot + 1)];
-        let (head, tokens) = words.split_at_mut(OUTCOME_WORDS);
-        (&mut bytemuck::cast_slice_mut(head)[0], tokens)
+    pub(crate) fn results<'a>(&self, outcomes: &'a mut [u32], slot: usize) -> Results<'a> {
+        let (outcome, rest) = split_head(&mut outcomes[self.outcome_words(slot)..self.outcome_words(slot + 1)]);
+        Results { outcome, found: rest.chunks_mut(FOUND_WORDS + self.max_tokens).map(split_head).collect() }
     }
 }

@@ -19,7 +19,7 @@ impl Graph {
             let filled = match &tensor.contents {
                 Contents::Constant(values) | Contents::Weights(values, _) => match values {
                     Values::Given(values) => values.len() == tensor.elements(),
-                    Values::Stored(names) => !names.is_empty() && tensor.elements().is_multiple_of(names.len()),
+                    Values::Stored(names) => names.iter().map(|part| part.1).sum::<usize>() == tensor.elements(),
                 },
                 Contents::Activations | Contents::Words => true,
             };
@@ -94,13 +94,14 @@ impl Shapes<'_> {
         if let Some(bias) = attention.relative_bias {
             self.table(bias, attention.heads, self.width(bias) | 1)?;
         }
-        let width = attention.heads * attention.head_size;
-        caches.iter().try_for_each(|&cache| self.table(cache, 1, width))?;
-        Ok(width)
+        require(attention.heads.is_multiple_of(attention.key_heads), "the key heads do not divide the heads")?;
+        caches.iter().try_for_each(|&cache| self.table(cache, 1, attention.key_heads * attention.head_size))?;
+        Ok(attention.heads * attention.head_size)
     }
 
     fn state(&self, layout: Layout, sentences: TensorId, outcomes: TensorId) -> Check {
         require((1..=MAX_BEAMS).contains(&layout.beams), "the number of beams is out of range")?;
+        require((1..=layout.beams).contains(&layout.kept), "more results are kept than there are beams")?;
         require(layout.slots * layout.beams <= self.capacity, "the pass has fewer rows than beams")?;
         self.table(sentences, layout.slots, layout.slot_words())?;
         self.table(outcomes, 1, layout.outcome_words(layout.slots))
@@ -113,6 +114,17 @@ impl Shapes<'_> {
             Op::PositionalAdd { x, positions, out } => {
                 self.table(positions, 1, self.width(x))?;
                 self.rows([x, out], self.width(x))
+            }
+            Op::Rotary { q, keys, angles } => {
+                let head_size = self.width(angles);
+                let whole_heads = [q, keys].iter().all(|&id| self.width(id).is_multiple_of(head_size));
+                require(whole_heads && head_size.is_multiple_of(2), "the angles do not fit the heads")?;
+                self.table(angles, 1, head_size)?;
+                self.rows([q], self.width(q))
+            }
+            Op::Pool { x, out, .. } => {
+                self.table(x, 1, self.width(out))?;
+                self.rows([out], self.width(out))
             }
             Op::Norm { x, norm, out } => {
                 self.vector(Some(norm.gain), self.width(x))?;
@@ -154,8 +166,9 @@ impl Shapes<'_> {
                     Store::Write(out) | Store::Add(out) | Store::Multiply(out) => self.rows([out], outputs),
                     Store::Cache { queries, keys, values } => {
                         let width = self.width(keys);
-                        require(outputs == width * (2 + queries.iter().len()), "the parts do not add up")?;
-                        queries.map_or(Ok(()), |queries| self.rows([queries], width))?;
+                        let query_width = queries.map_or(0, |queries| self.width(queries));
+                        require(outputs == query_width + 2 * width, "the parts do not add up")?;
+                        queries.map_or(Ok(()), |queries| self.rows([queries], query_width))?;
                         self.table(values, self.graph[keys].rows, width)
                     }
                 }
@@ -164,13 +177,21 @@ impl Shapes<'_> {
             Op::Patch { .. } => Ok(()),
             Op::Schedule { sentences, outcomes, layout, .. } => self.state(layout, sentences, outcomes),
             Op::Summarize { logits, summaries, .. } => self.summaries(logits, summaries),
+            Op::Penalize { cells, summaries, layout, logits, .. } => {
+                self.table(cells, layout.slots, layout.slot_words())?;
+                summaries.map_or(self.rows([logits], self.width(logits)), |summaries| self.summaries(logits, summaries))
+            }
+            Op::Sample { logits, summaries, candidates, .. } | Op::TokenScore { logits, summaries, candidates } => {
+                self.rows([candidates], 2)?;
+                self.summaries(logits, summaries)
+            }
             Op::TopK { logits, summaries, candidates, .. } => {
                 require(self.width(candidates) <= 2 * self.width(logits), "there are more candidates than tokens")?;
                 self.rows([candidates], self.width(candidates) & !1)?;
                 self.summaries(logits, summaries)
             }
-            Op::BeamStep { candidates, sentences, outcomes, layout, .. } => {
-                self.rows([candidates], 2 * layout.candidates())?;
+            Op::BeamStep { candidates, sentences, outcomes, layout, ref rules } => {
+                self.rows([candidates], 2 * rules.candidates(layout.beams))?;
                 self.state(layout, sentences, outcomes)
             }
         }

@@ -63,15 +63,15 @@ pub(crate) fn to_int8(weight: f32, scale: f32) -> i8 {
 /// Where the numbers of a constant or a weight matrix come from.
 #[derive(Debug, Clone)]
 pub enum Values {
-    /// Tensors of a [`WeightSource`], all of one size, stacked in this order.
-    Stored(Vec<String>),
+    /// Tensors of a [`WeightSource`], each with its number of elements, end to end.
+    Stored(Vec<(String, usize)>),
     /// The numbers themselves, row by row.
     Given(Arc<[f32]>),
 }
 
 /// Supplies stored tensors a piece at a time, so that loading never holds a second copy of them.
 pub trait WeightSource: Sync {
-    /// Fills `out` with a tensor's elements from `start` on.
+    /// Fills `out` with a tensor's elements from `start` on. Of a matrix, whole rows are asked for.
     fn read(&self, name: &str, start: usize, out: &mut [f32]) -> Result<()>;
 }
 
@@ -94,13 +94,13 @@ impl Values {
             Self::Stored(names) => names,
         };
         let mut out = vec![0.0; wanted.len()];
-        let part = tensor.elements() / names.len();
-        for (index, name) in names.iter().enumerate() {
-            let start = wanted.start.max(index * part);
-            let end = wanted.end.min((index + 1) * part);
+        let mut first = 0;
+        for (name, elements) in names {
+            let (start, end) = (wanted.start.max(first), wanted.end.min(first + elements));
             if start < end {
-                source.read(name, start - index * part, &mut out[start - wanted.start..end - wanted.start])?;
+                source.read(name, start - first, &mut out[start - wanted.start..end - wanted.start])?;
             }
+            first += elements;
         }
         Ok(out)
     }

@@ -1,15 +1,27 @@
-use crate::{Error, Result, Translator, engine::Request};
+use crate::{Chat, Generator, Result, Summarizer, Translator, tasks::Decoding};
 
-/// The model's logits before each token of `target`, given `source` as one model input.
-pub fn logits(translator: &mut Translator, source: &str, target: &[u32]) -> Result<Vec<Vec<f32>>> {
-    let Translator { task, engine, .. } = translator;
-    let request = task.request(&task.prefix, source)?;
-    let vocabulary = engine.executor.graph()[engine.parts.logits].columns;
-    let ends_early = target.iter().rev().skip(1).any(|&token| token == task.generation.rules.end_token);
-    if target.len() > request.max_tokens || ends_early || target.iter().any(|&token| token as usize >= vocabulary) {
-        let most = request.max_tokens;
-        return Err(Error::Input(format!("a target has at most {most} tokens, below {vocabulary}, and ends once")));
-    }
-    engine.clear();
-    engine.logits(Request { forced: target.to_vec(), ..request })
+/// A loaded model that writes text.
+#[derive(Debug)]
+#[allow(missing_docs, reason = "each holds the type of its name")]
+#[non_exhaustive]
+pub enum Writer<'a> {
+    Translator(&'a mut Translator),
+    Generator(&'a mut Generator),
+    Summarizer(&'a mut Summarizer),
+    Chat(&'a mut Chat),
+}
+
+/// The logits of the first token that a model would write for `input`, after any forced prefix and
+/// any penalties. The input is one source, prompt or message, with no text handling.
+pub fn logits(model: Writer<'_>, input: &str) -> Result<Vec<f32>> {
+    let plain = |decoding: &Decoding| decoding.task.encode(&decoding.task.prefix, input);
+    let (ids, decoding) = match model {
+        Writer::Translator(Translator(decoding))
+        | Writer::Generator(Generator(decoding))
+        | Writer::Summarizer(Summarizer(decoding)) => (plain(decoding)?, decoding),
+        Writer::Chat(chat) => (chat.decoding.task.encode_marked_up(&chat.with_message(input)?.1)?, &mut chat.decoding),
+    };
+    let (request, _) = decoding.order("the input", ids, true)?;
+    decoding.engine.clear();
+    decoding.engine.logits(request)
 }

@@ -12,6 +12,6 @@ pub use case::{Case, Stopwatch};
 pub use cases::{AttentionShape, ProductShape};
 pub use ceilings::Ceilings;
 pub use check::{Check, Verdict};
-pub use logits::logits;
+pub use logits::{Writer, logits};
 pub use profile::{NodeProfile, Profile};
 pub use tune::{Trial, tune};

@@ -44,11 +44,11 @@ pub struct Profile {
 impl Profile {
     /// Translates `lines`, a step at a time. The translator stays in that slower mode.
     pub fn record(translator: &mut Translator, lines: &[String]) -> Result<Self> {
-        translator.engine.step_singly();
-        translator.engine.executor.take_timings();
-        let before = translator.engine.counters;
+        translator.0.engine.step_singly();
+        translator.0.engine.executor.take_timings();
+        let before = translator.0.engine.counters;
         translator.translate_lines(lines)?;
-        let (device, engine) = (translator.device().clone(), &mut translator.engine);
+        let (device, engine) = (translator.device().clone(), &mut translator.0.engine);
         Ok(Self {
             graph: Arc::clone(engine.executor.graph()),
             timings: engine.executor.take_timings(),

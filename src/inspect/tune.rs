@@ -36,7 +36,7 @@ pub fn tune(translator: &Translator, mut report: impl FnMut(&Trial)) -> Result<P
         return Err(Error::Options("the CPU has no kernels to tune; name an adapter with --device".into()));
     };
     let gpu = &gpu.clone().with_tuning(Tuning::default());
-    let graph = translator.engine.executor.graph();
+    let graph = translator.0.engine.executor.graph();
     let (mut winners, mut done) = (tuning_file::read(gpu).unwrap_or_default(), HashSet::new());
 
     for (_, pass) in graph.passes() {

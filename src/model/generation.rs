@@ -6,20 +6,50 @@ use serde_json::{Value, json};
 use crate::{
     Result,
     checkpoint::Config,
-    graph::search::{EarlyStopping, Rules},
+    graph::search::{EarlyStopping, Penalties, Rules, Sampling},
 };
 
-/// For a checkpoint that states no limit. That of transformers, 20, would cut most sentences.
-const DEFAULT_MAX_TOKENS: usize = 256;
+/// Each costs every beam another candidate.
+const MAX_END_TOKENS: usize = 8;
 
-/// How to search. Counts are of new tokens, where a checkpoint's also count the start token.
+/// What the ops of a search are built for.
+#[derive(Debug, Clone)]
+pub struct Search {
+    pub beams: usize,
+    /// How many of the best results are wanted.
+    pub kept: usize,
+    pub rules: Rules,
+    pub penalties: Penalties,
+    pub sampling: Option<Sampling>,
+}
+
+/// A bound on the output, which a checkpoint may state in either way.
+#[derive(Debug, Clone, Copy)]
+pub enum Length {
+    New(usize),
+    WithPrompt(usize),
+}
+
+impl Length {
+    pub fn new_tokens(self, prompt: usize) -> usize {
+        match self {
+            Self::New(count) => count,
+            Self::WithPrompt(count) => count.saturating_sub(prompt),
+        }
+    }
+}
+
+/// How a checkpoint wants to be decoded.
 #[derive(Debug, Clone)]
 pub struct Generation {
-    pub beams: usize,
-    pub min_tokens: usize,
-    pub max_tokens: usize,
+    pub search: Search,
+    /// How it would sample if it were asked to.
+    pub sampling: Sampling,
+    pub shortest: Option<Length>,
+    pub longest: Option<Length>,
+    /// What a decoder with no prompt starts from.
+    pub start_token: Option<u32>,
     pub first_token: Option<u32>,
-    pub rules: Rules,
 }
 
 #[derive(Deserialize)]
@@ -31,18 +61,21 @@ enum Tokens {
 
 impl Generation {
     /// Reads `settings`, and takes the special tokens that it lacks from the model's `config`.
-    pub fn read(settings: &Config, config: &Config) -> Result<Self> {
+    pub fn read(settings: &Config, config: &Config, has_encoder: bool) -> Result<Self> {
         refuse_unsupported(settings)?;
-        let special = |key: &str| -> Result<u32> {
-            token(settings, key)?.or(token(config, key)?).map_or_else(|| config.require(key), Ok)
+        let special = |key: &str| -> Result<Option<u32>> { Ok(token(settings, key)?.or(token(config, key)?)) };
+        let end_tokens = match settings.get("eos_token_id")?.or(config.get("eos_token_id")?) {
+            None => Vec::new(),
+            Some(Tokens::One(token)) => vec![token],
+            Some(Tokens::Many(tokens)) if tokens.len() <= MAX_END_TOKENS => tokens,
+            Some(Tokens::Many(_)) => return Err(settings.unsupported("eos_token_id")),
         };
-        let end_token = special("eos_token_id")?;
 
         let mut banned: Vec<u32> = settings.or("suppress_tokens", Vec::new())?;
         for phrase in settings.or::<Vec<Vec<u32>>>("bad_words_ids", Vec::new())? {
             match phrase[..] {
-                // transformers does not let this list ban the end token.
-                [token] => banned.extend((token != end_token).then_some(token)),
+                // transformers does not let this list ban an end token.
+                [token] => banned.extend((!end_tokens.contains(&token)).then_some(token)),
                 _ => return Err(settings.unsupported("bad_words_ids")),
             }
         }
@@ -52,25 +85,39 @@ impl Generation {
             never if never == "never" => EarlyStopping::Never,
             _ => return Err(settings.unsupported("early_stopping")),
         };
-        let count = |new_key: &str, length_key: &str| -> Result<Option<usize>> {
-            Ok(settings.get(new_key)?.or(settings.get::<usize>(length_key)?.map(|length| length.saturating_sub(1))))
+        let rules = Rules {
+            end_tokens: end_tokens.into(),
+            last_token: token(settings, "forced_eos_token_id")?,
+            banned: banned.into(),
+            renormalize: settings.or("renormalize_logits", false)?,
+            length_penalty: settings.or("length_penalty", 1.0)?,
+            early_stopping,
+        };
+        let penalties = Penalties {
+            repetition: settings.or("repetition_penalty", 1.0)?,
+            ngram: settings.or("no_repeat_ngram_size", 0)?,
+        };
+        let sampling = Sampling {
+            temperature: settings.or("temperature", 1.0)?,
+            top_k: settings.or("top_k", 50)?,
+            top_p: settings.or("top_p", 1.0)?,
+        };
+        let (beams, samples) = (settings.or("num_beams", 1)?, settings.or("do_sample", false)?);
+        let length = |new_key: &str, key: &str| -> Result<Option<Length>> {
+            Ok(settings.get(new_key)?.map(Length::New).or(settings.get(key)?.map(Length::WithPrompt)))
+        };
+        let start_token = match has_encoder {
+            true => special("decoder_start_token_id")?.or(special("bos_token_id")?).or(special("pad_token_id")?),
+            false => special("bos_token_id")?,
         };
 
         Ok(Self {
-            beams: settings.or("num_beams", 1)?,
-            min_tokens: count("min_new_tokens", "min_length")?.unwrap_or(0),
-            max_tokens: count("max_new_tokens", "max_length")?.unwrap_or(DEFAULT_MAX_TOKENS),
+            search: Search { beams, kept: 1, rules, penalties, sampling: samples.then_some(sampling) },
+            sampling,
+            shortest: length("min_new_tokens", "min_length")?,
+            longest: length("max_new_tokens", "max_length")?,
+            start_token,
             first_token: token(settings, "forced_bos_token_id")?,
-            rules: Rules {
-                start_token: special("decoder_start_token_id")
-                    .or_else(|error| special("pad_token_id").or(Err(error)))?,
-                end_token,
-                last_token: token(settings, "forced_eos_token_id")?,
-                banned: banned.into(),
-                renormalize: settings.or("renormalize_logits", false)?,
-                length_penalty: settings.or("length_penalty", 1.0)?,
-                early_stopping,
-            },
         })
     }
 }
@@ -87,10 +134,12 @@ fn token(config: &Config, key: &str) -> Result<Option<u32>> {
 /// Each of these changes the output of transformers unless it has the value given here.
 fn refuse_unsupported(settings: &Config) -> Result<()> {
     let harmless = [
-        ("do_sample", json!(false)),
-        ("repetition_penalty", json!(1)),
+        ("min_p", json!(0)),
+        ("typical_p", json!(1)),
+        ("epsilon_cutoff", json!(0)),
+        ("eta_cutoff", json!(0)),
+        ("top_h", Value::Null),
         ("encoder_repetition_penalty", json!(1)),
-        ("no_repeat_ngram_size", json!(0)),
         ("encoder_no_repeat_ngram_size", json!(0)),
         ("num_beam_groups", json!(1)),
         ("diversity_penalty", json!(0)),

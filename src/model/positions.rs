@@ -1,15 +1,85 @@
 //! The tables through which a model sees the order of its tokens.
 
-/// `[count, width]`: each position's sines, and then its cosines.
-pub fn sinusoids(count: usize, width: usize) -> Vec<f32> {
-    let sines = width.div_ceil(2);
-    let wavelengths: Vec<f64> = (0..sines).map(|i| 10_000f64.powf(2.0 * i as f64 / width as f64)).collect();
-    let mut table = Vec::with_capacity(count * width);
-    for position in 0..count {
-        let angles = wavelengths.iter().map(|wavelength| position as f64 / wavelength);
-        table.extend(angles.clone().map(f64::sin).chain(angles.map(f64::cos)).take(width).map(|value| value as f32));
+use std::ops::Range;
+
+use super::{Stack, builder::Builder, description::Positions};
+use crate::{
+    Result,
+    graph::{Attention, Keys, TensorId},
+};
+
+/// A stack has one of these.
+#[derive(Default)]
+pub struct Tables {
+    pub added: Option<TensorId>,
+    pub angles: Option<TensorId>,
+    pub relative_bias: Option<TensorId>,
+}
+
+impl Builder<'_> {
+    /// Tables that reach as far as the stack's self-attention does.
+    pub fn position_tables(&mut self, stack: &Stack, attention: Attention) -> Result<Tables> {
+        let (count, width, tensors) = (attention.max_keys, self.model.width, self.tensors);
+        let stored_rows = |name: &str, first: usize| -> Result<Vec<f32>> {
+            tensors.expect(name, &[first + stack.max_positions.unwrap_or(count), width])?;
+            Ok(tensors.read_all(name)?[first * width..][..count * width].to_vec())
+        };
+        let (name, values) = match &stack.positions {
+            Positions::Sinusoidal { stored } if tensors.has(stored) => (stored.as_str(), stored_rows(stored, 0)?),
+            Positions::Sinusoidal { .. } => ("sinusoids", sinusoids(0..count, width)),
+            &Positions::Fairseq { first } => ("sinusoids", fairseq_sinusoids(first..first + count, width)),
+            Positions::Learned { table, first, token_types } => {
+                let mut rows = stored_rows(table, *first)?;
+                if let Some((name, types)) = token_types {
+                    tensors.expect(name, &[*types, width])?;
+                    let first_type = &tensors.read_all(name)?[..width];
+                    rows.iter_mut().zip(first_type.iter().cycle()).for_each(|(value, added)| *value += added);
+                }
+                (table.as_str(), rows)
+            }
+            &Positions::Rotary { base } => {
+                let angles = self.table("angles", [count, stack.head_size], || angles(count, stack.head_size, base));
+                return Ok(Tables { angles: Some(angles), ..Tables::default() });
+            }
+            &Positions::Relative { ref table, buckets, max_distance } => {
+                tensors.expect(table, &[buckets, stack.heads])?;
+                let bias =
+                    bias_by_distance(&tensors.read_all(table)?, stack.heads, max_distance, attention.keys == Keys::Own);
+                let bias = self.table(table, [stack.heads, 2 * max_distance + 1], || bias);
+                return Ok(Tables { relative_bias: Some(bias), ..Tables::default() });
+            }
+        };
+        Ok(Tables { added: Some(self.table(name, [count, width], || values)), ..Tables::default() })
     }
-    table
+}
+
+/// For each position, its sines and then its cosines.
+fn sinusoids(positions: Range<usize>, width: usize) -> Vec<f32> {
+    let wavelengths: Vec<f64> = (0..width.div_ceil(2)).map(|i| 10_000f64.powf(2.0 * i as f64 / width as f64)).collect();
+    let row = |position: usize| {
+        let angles = wavelengths.iter().map(move |wavelength| position as f64 / wavelength);
+        angles.clone().map(f64::sin).chain(angles.map(f64::cos)).take(width).map(|value| value as f32)
+    };
+    positions.flat_map(row).collect()
+}
+
+/// For each position, the first function of each of its angles, and then the second. Angles are
+/// rounded to f32, as in transformers: at late positions that shows in the logits.
+fn waves(positions: Range<usize>, rates: &[f32], functions: [fn(f32) -> f32; 2]) -> Vec<f32> {
+    let half =
+        |position: usize, function: fn(f32) -> f32| rates.iter().map(move |rate| function(position as f32 * rate));
+    positions.flat_map(|position| functions.into_iter().flat_map(move |function| half(position, function))).collect()
+}
+
+/// `width` is even.
+fn fairseq_sinusoids(positions: Range<usize>, width: usize) -> Vec<f32> {
+    let step = -(10_000f64.ln() / (width / 2 - 1) as f64) as f32;
+    waves(positions, &(0..width / 2).map(|i| (i as f32 * step).exp()).collect::<Vec<_>>(), [f32::sin, f32::cos])
+}
+
+fn angles(count: usize, head_size: usize, base: f32) -> Vec<f32> {
+    let rates: Vec<f32> = (0..head_size / 2).map(|i| 1.0 / base.powf(2.0 * i as f32 / head_size as f32)).collect();
+    waves(0..count, &rates, [f32::cos, f32::sin])
 }
 
 /// T5's bucket for a key `distance` after the query: one each for near keys, and wider ones for far.
@@ -29,7 +99,7 @@ fn bucket(distance: isize, both_ways: bool, buckets: usize, max_distance: usize)
 
 /// Spreads `learned`, which is `[buckets, heads]`, to `[heads, 2 * max_distance + 1]`, so that a
 /// shader needs no logarithm.
-pub fn bias_by_distance(learned: &[f32], heads: usize, max_distance: usize, both_ways: bool) -> Vec<f32> {
+fn bias_by_distance(learned: &[f32], heads: usize, max_distance: usize, both_ways: bool) -> Vec<f32> {
     let reach = max_distance as isize;
     let entry =
         |head, distance| learned[bucket(distance, both_ways, learned.len() / heads, max_distance) * heads + head];

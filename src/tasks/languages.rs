@@ -1,9 +1,11 @@
 //! From language codes to a model, and to what that model must be told.
 
-use isolang::Language;
 use serde_json::{Map, Value};
 
-use super::Options;
+use super::{
+    Options,
+    language_codes::{self, language},
+};
 use crate::{Error, Result, checkpoint::Config};
 
 /// The languages asked for, as far as they were.
@@ -20,13 +22,37 @@ fn code(typed: &str) -> Result<String> {
     }
     let parts: Vec<&str> = typed.split(['-', '_']).collect();
     Ok(match parts[..] {
-        [language] | [language, _] if language.len() == 2 => language.to_lowercase(),
+        [language, ..] if language.len() == 2 => language.to_lowercase(),
         _ => typed.to_owned(),
     })
 }
 
-fn language(code: &str) -> Option<Language> {
-    Language::from_639_1(code).or_else(|| Language::from_639_3(code))
+fn short_code(code: &str) -> &str {
+    let primary = code.split(['-', '_']).next().unwrap_or(code);
+    language(primary).and_then(|language| language.to_639_1()).unwrap_or(primary)
+}
+
+/// The tokens of the source's language and the target's, among a model's own.
+pub fn language_tokens(model: &str, options: &Options, known: &[(String, u32)]) -> Result<[u32; 2]> {
+    let codes: Vec<&str> = known.iter().map(|(code, _)| code.as_str()).collect();
+    let token = |typed: &Option<String>| -> Result<u32> {
+        Ok(known[language_codes::find(typed.as_ref().ok_or_else(|| needs_both(model))?, &codes, model)?].1)
+    };
+    Ok([token(&options.from)?, token(&options.to)?])
+}
+
+fn needs_both(model: &str) -> Error {
+    Error::Options(format!("{model} needs both languages (--from, --to)"))
+}
+
+/// Adds the settings of one of a checkpoint's tasks to `settings`, and returns its prefix.
+pub fn adopt_task(task: &str, config: &Config, settings: &mut Config) -> Result<Option<String>> {
+    let Some(Value::Object(task)) = config.or("task_specific_params", Map::new())?.remove(task) else {
+        return Ok(None);
+    };
+    let prefix = task.get("prefix").and_then(Value::as_str).unwrap_or_default().to_owned();
+    settings.values.extend(task);
+    Ok(Some(prefix))
 }
 
 impl Languages {
@@ -35,6 +61,16 @@ impl Languages {
             from: options.from.as_deref().map(code).transpose()?,
             to: options.to.as_deref().map(code).transpose()?,
         })
+    }
+
+    /// The source's two-letter code, by whose rules sentences are found.
+    pub fn source(&self) -> &str {
+        self.from.as_deref().map_or("en", short_code)
+    }
+
+    /// Whether the target puts a space between sentences.
+    pub fn target_has_spaces(&self) -> bool {
+        !matches!(self.to.as_deref().map(short_code), Some("zh" | "ja" | "jap" | "yue"))
     }
 
     fn pair(&self) -> Option<(&str, &str)> {
@@ -55,21 +91,16 @@ impl Languages {
     }
 
     /// T5's task prefix. The task's search settings go into `settings`.
-    pub fn t5_prefix(&self, model: &str, config: &Config, settings: &mut Config, raw: bool) -> Result<String> {
-        let mut tasks: Map<String, Value> = config.or("task_specific_params", Map::new())?;
+    pub fn t5_prefix(&self, model: &str, config: &Config, settings: &mut Config, may_be_bare: bool) -> Result<String> {
+        let tasks: Map<String, Value> = config.or("task_specific_params", Map::new())?;
         let pairs: Vec<String> =
             tasks.keys().filter_map(|task| Some(task.strip_prefix("translation_")?.replace('_', " "))).collect();
         let Some((from, to)) = self.pair() else {
-            let bare = raw && self.from.is_none() && self.to.is_none();
-            return if bare {
-                Ok(String::new())
-            } else {
-                Err(Error::Options(format!("{model} needs both languages (--from, --to)")))
-            };
+            let bare = may_be_bare && self.from.is_none() && self.to.is_none();
+            return if bare { Ok(String::new()) } else { Err(needs_both(model)) };
         };
-        if let Some(Value::Object(task)) = tasks.remove(&format!("translation_{from}_to_{to}")) {
-            settings.values.extend(task);
-            return settings.or("prefix", String::new());
+        if let Some(prefix) = adopt_task(&format!("translation_{from}_to_{to}"), config, settings)? {
+            return Ok(prefix);
         }
         match language(from).zip(language(to)) {
             Some((from, to)) if pairs.is_empty() => Ok(format!("translate {} to {}: ", from.to_name(), to.to_name())),

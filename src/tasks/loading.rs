@@ -1,16 +1,19 @@
 //! From options to a model, its tokenizer and its search settings.
 
-use super::{Options, languages::Languages};
+use super::{
+    Options,
+    job::Job,
+    languages::{Languages, adopt_task, language_tokens},
+    search_options::within,
+};
 use crate::{
     Error, Kernels, Result,
     checkpoint::{Checkpoint, Config, Tensors},
-    engine::{MAX_SOURCE, MAX_TOKENS, Settings},
-    graph::search::MAX_BEAMS,
-    model::{Family, Generation, Model},
-    text::Tokenizer,
+    model::{Family, Generation, Recipe},
+    text::{Frame, Tokenizer},
 };
 
-/// All that turning lines into requests depends on.
+/// All that turning text into a model's input depends on.
 pub struct Task {
     pub model_name: String,
     pub tokenizer: Tokenizer,
@@ -18,124 +21,144 @@ pub struct Task {
     pub generation: Generation,
     /// Goes before each input: T5's task, or Marian's target language.
     pub prefix: String,
+    pub frame: Frame,
     /// The model's language tags, if each input needs one and `prefix` is none.
-    pub missing_tag: Option<String>,
+    missing_tag: Option<String>,
     pub raw: bool,
-    pub source_vocabulary: usize,
-    /// The most tokens that the model takes.
-    pub max_source: usize,
-    /// The most that it is given unless `raw`, so that the translation has room to be longer.
-    pub comfortable_source: usize,
+    pub has_encoder: bool,
+    /// Of the first stack and the last.
+    vocabularies: [usize; 2],
 }
 
-pub struct Loaded {
-    pub task: Task,
-    pub model: Model,
-    pub tensors: Tensors,
-    pub settings: Settings,
-}
-
-pub fn load(options: &Options) -> Result<Loaded> {
-    let (on_download, read) = (options.on_download.clone(), |checkpoint: &Checkpoint| read(checkpoint, options));
-    match &options.model {
-        Some(model) => Checkpoint::read(model, on_download, read),
-        None => {
-            let ids = Languages::of(options)?.models()?;
-            Checkpoint::read_first(&ids, on_download, read).map_err(|error| match error {
-                Error::ModelNotFound(cause) => {
-                    Error::ModelNotFound(format!("no model for this language pair: {cause}"))
-                }
-                other => other,
-            })
-        }
+/// `more` reads what else the job needs of the checkpoint.
+pub fn load<T>(options: &Options, job: Job, more: impl Fn(&Checkpoint) -> Result<T>) -> Result<(Task, Recipe, T)> {
+    within("the batch", options.batch.unwrap_or(1), 1..=1 << 20)?;
+    let (on_download, read) = (options.on_download.clone(), |checkpoint: &_| read(checkpoint, options, job, &more));
+    let has_languages = options.from.is_some() || options.to.is_some();
+    if let Some(model) =
+        options.model.as_deref().or(job.default_model().filter(|_| job != Job::Score || !has_languages))
+    {
+        return Checkpoint::read(model, on_download, read);
     }
+    Checkpoint::read_first(&Languages::of(options)?.models()?, on_download, read).map_err(|error| match error {
+        Error::ModelNotFound(cause) => Error::ModelNotFound(format!("no model for this language pair: {cause}")),
+        other => other,
+    })
 }
 
-/// The weights come last: a model that cannot be used is then not downloaded, and one whose weights
-/// are cached has its optional files cached too.
-fn read(checkpoint: &Checkpoint, options: &Options) -> Result<Loaded> {
+/// The weights come last, so that a model that cannot be used is not downloaded.
+fn read<T>(
+    checkpoint: &Checkpoint,
+    options: &Options,
+    job: Job,
+    more: impl Fn(&Checkpoint) -> Result<T>,
+) -> Result<(Task, Recipe, T)> {
     let name = &checkpoint.name;
     let config = Config::read(&checkpoint.require("config.json")?)?;
     let family = Family::of(&config)?;
-    let mut search = checkpoint.config("generation_config.json")?.unwrap_or_else(|| config.clone());
-    let tokenizer = Tokenizer::open(checkpoint, family)?;
+    job.check(name, family)?;
+    let settings_file = if family.has_decoder() { checkpoint.find("generation_config.json")? } else { None };
+    let mut settings = settings_file.map_or_else(|| Ok(config.clone()), |path| Config::read(&path))?;
+    let tokenizer = Tokenizer::open(checkpoint, family, job == Job::Score || options.prefix.is_some())?;
 
-    let mut languages = Languages::of(options)?;
+    let (mut languages, mut frame) = (Languages::of(options)?, tokenizer.frame.clone());
     let (mut prefix, mut missing_tag) = (String::new(), None);
-    if family == Family::T5 {
-        prefix = languages.t5_prefix(name, &config, &mut search, options.raw)?;
-    } else if !options.raw {
-        if let Some(tokenizer_config) = checkpoint.config("tokenizer_config.json")? {
-            languages.agree_with(name, &tokenizer_config)?;
+    match (family, job) {
+        (_, Job::Summarize) => {
+            let usual = if family == Family::T5 { "summarize: " } else { "" };
+            prefix = adopt_task("summarization", &config, &mut settings)?.unwrap_or(usual.into());
         }
-        let tags = tokenizer.language_tags();
-        prefix = languages.marian_tag(&tags).unwrap_or_default();
-        missing_tag = (prefix.is_empty() && tags.len() > 1).then(|| tags.join(" "));
+        (Family::T5, Job::Translate | Job::Score) => {
+            prefix = languages.t5_prefix(name, &config, &mut settings, options.raw || job == Job::Score)?;
+        }
+        (Family::Marian, _) if !options.raw => {
+            languages.agree_with(name, &checkpoint.optional_config("tokenizer_config.json")?)?;
+            let tags = tokenizer.language_tags();
+            prefix = languages.marian_tag(&tags).unwrap_or_default();
+            missing_tag = (prefix.is_empty() && tags.len() > 1).then(|| tags.join(" "));
+        }
+        (Family::M2m | Family::Mbart, _) => {
+            let [from, to] = language_tokens(name, options, &tokenizer.languages)?;
+            if tokenizer.language_last { &mut frame.after } else { &mut frame.before }.push(from);
+            settings.values.insert("forced_bos_token_id".into(), to.into());
+        }
+        _ => {}
     }
-    let stated = Generation::read(&search, &config)?;
+    let generation = Generation::read(&settings, &config, family.has_encoder())?;
+    let more = more(checkpoint)?;
 
-    let tensors = Tensors::open(checkpoint)?;
-    let model = family.describe(&config, &tensors)?;
-    let generation = search_settings(&stated, options, &model)?;
-    let max_source = model.encoder.max_positions().unwrap_or(MAX_SOURCE).min(MAX_SOURCE);
-    let settings = Settings {
-        kernels: if model.can_fuse() { options.kernels } else { Kernels::Staged },
-        precision: options.precision,
-        rules: generation.rules.clone(),
-        beams: generation.beams,
-        max_tokens: generation.max_tokens,
-        max_source,
-        batch: options.batch,
-        memory: options.memory,
-    };
+    let mut tensors = Tensors::open(checkpoint)?;
+    let model = family.describe(&config, &mut tensors)?;
     let task = Task {
         model_name: name.clone(),
         tokenizer,
         languages,
         generation,
         prefix,
+        frame,
         missing_tag,
         raw: options.raw,
-        source_vocabulary: model.encoder.vocabulary,
-        max_source,
-        comfortable_source: (stated.max_tokens / 2).clamp(64, 256).min(max_source),
+        has_encoder: family.has_encoder(),
+        vocabularies: [model.first_stack().vocabulary, model.last_stack().vocabulary],
     };
-    Ok(Loaded { task, model, tensors, settings })
+    task.check_special_tokens()?;
+    let kernels = if model.can_fuse() { options.kernels } else { Kernels::Staged };
+    Ok((task, Recipe { model, tensors, kernels, precision: options.precision }, more))
 }
 
-/// The checkpoint's settings, with the options that replace them.
-fn search_settings(stated: &Generation, options: &Options, model: &Model) -> Result<Generation> {
-    let most_tokens = model.decoder.max_positions().unwrap_or(MAX_TOKENS).min(MAX_TOKENS);
-    let mut search = stated.clone();
-    search.beams = options.beams.unwrap_or(stated.beams);
-    search.max_tokens = options.max_tokens.unwrap_or(stated.max_tokens.min(most_tokens));
-    search.min_tokens = options.min_tokens.unwrap_or(stated.min_tokens.min(search.max_tokens));
-    search.rules.length_penalty = options.length_penalty.unwrap_or(stated.rules.length_penalty);
-    search.rules.early_stopping = options.early_stopping.unwrap_or(stated.rules.early_stopping);
+impl Task {
+    fn check_special_tokens(&self) -> Result<()> {
+        let Generation { start_token, first_token, ref search, .. } = self.generation;
+        let special = [start_token, first_token, search.rules.last_token].into_iter().flatten();
+        self.known(1, special.chain(search.rules.end_tokens.iter().copied()).collect()).map(drop)
+    }
 
-    let vocabulary = model.decoder.vocabulary;
-    let counts = [
-        ("the number of beams", search.beams, 1..=MAX_BEAMS.min(vocabulary / 2)),
-        ("the most tokens", search.max_tokens, 1..=most_tokens),
-        ("the fewest tokens", search.min_tokens, 0..=search.max_tokens),
-        ("the batch", options.batch.unwrap_or(1), 1..=1 << 20),
-    ];
-    if let Some((what, count, range)) = counts.into_iter().find(|(_, count, range)| !range.contains(count)) {
-        return Err(Error::Options(format!("{what} must be from {} to {}, not {count}", range.start(), range.end())));
-    }
-    // Beyond this, a length raised to the penalty leaves the range of f32.
-    if !(-10.0..=10.0).contains(&search.rules.length_penalty) {
-        return Err(Error::Options(format!(
-            "the length penalty must be from -10 to 10, not {}",
-            search.rules.length_penalty
-        )));
-    }
-    let rules = &search.rules;
-    let special = [Some(rules.start_token), Some(rules.end_token), rules.last_token, search.first_token];
-    match special.into_iter().flatten().find(|&token| token as usize >= vocabulary) {
-        Some(token) => {
-            Err(Error::Checkpoint(format!("special token {token} is outside the vocabulary of {vocabulary}")))
+    fn known(&self, stack: usize, ids: Vec<u32>) -> Result<Vec<u32>> {
+        let vocabulary = self.vocabularies[stack];
+        match ids.iter().find(|&&id| id as usize >= vocabulary) {
+            Some(id) => Err(Error::Checkpoint(format!("token {id} is outside the vocabulary of {vocabulary}"))),
+            None => Ok(ids),
         }
-        None => Ok(search),
     }
+
+    /// One model input, with its control tokens.
+    pub fn encode(&self, prefix: &str, text: &str) -> Result<Vec<u32>> {
+        self.known(0, self.frame.around(&self.tokenizer.words(&format!("{prefix}{text}"))?))
+    }
+
+    /// Input that names its own control tokens.
+    pub fn encode_marked_up(&self, text: &str) -> Result<Vec<u32>> {
+        self.known(0, self.tokenizer.marked_up(text)?)
+    }
+
+    /// Some output, with no control tokens.
+    pub fn encode_target(&self, text: &str) -> Result<Vec<u32>> {
+        self.known(1, self.tokenizer.target_words(text)?)
+    }
+
+    /// A line's prefix, which is its own language tag if it has one, and the rest of the line.
+    pub fn split_tag<'a>(&'a self, line: &'a str) -> (Result<&'a str>, &'a str) {
+        match (self.tokenizer.leading_tag(line).filter(|tag| self.tokenizer.is_piece(tag)), &self.missing_tag) {
+            (Some(tag), _) => (Ok(tag), line[tag.len()..].trim_start()),
+            (None, None) => (Ok(&self.prefix), line),
+            (None, Some(tags)) => {
+                let model = &self.model_name;
+                (Err(Error::Options(format!("{model} has several target languages; name one with --to: {tags}"))), line)
+            }
+        }
+    }
+
+    /// What a decoder with no prompt starts from.
+    pub fn start_token(&self) -> Result<u32> {
+        let missing = || Error::Input(format!("{} has no start token, and so needs a prompt", self.model_name));
+        self.generation.start_token.ok_or_else(missing)
+    }
+}
+
+/// Refuses input that is too long, with both lengths.
+pub fn check_length(what: &str, tokens: usize, most: usize) -> Result<()> {
+    if tokens <= most {
+        return Ok(());
+    }
+    Err(Error::Input(format!("{what} has {tokens} tokens, but the model takes at most {most}")))
 }

@@ -1,12 +1,32 @@
 //! The public API: text in, text out.
 
+mod chat;
+mod decoding;
+mod embedder;
+mod generator;
+mod job;
+mod language_codes;
 mod languages;
 mod loading;
+mod mask_filler;
 mod options;
 mod queue;
+mod reading;
+mod scorer;
+mod search_options;
+mod stats;
+mod summarizer;
 mod translator;
 pub(crate) mod tuning_file;
 
+pub use chat::Chat;
+pub(crate) use decoding::Decoding;
+pub use decoding::Generated;
+pub use embedder::Embedder;
+pub use generator::Generator;
+pub use mask_filler::{Guess, MaskFiller};
 pub use options::Options;
-pub use queue::Translation;
-pub use translator::{Stats, Translator};
+pub use scorer::{Score, Scorer};
+pub use stats::Stats;
+pub use summarizer::Summarizer;
+pub use translator::Translator;

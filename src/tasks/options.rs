@@ -2,7 +2,7 @@ use std::fmt;
 
 use crate::{DeviceChoice, EarlyStopping, Kernels, OnDownload, Precision};
 
-/// What to translate with, and how. A `None` takes the checkpoint's or the device's default.
+/// Which model to run, and how. A `None` takes the checkpoint's or the device's default.
 ///
 /// ```
 /// let options = shadelate::Options { beams: Some(1), ..shadelate::Options::pair("en", "de") };
@@ -13,7 +13,7 @@ pub struct Options {
     pub from: Option<String>,
     /// The target language's code.
     pub to: Option<String>,
-    /// A hub id or a folder. Without one, the languages pick the model.
+    /// A hub id or a folder. Without one, the languages or the task pick the model.
     pub model: Option<String>,
     /// Where to run.
     pub device: DeviceChoice,
@@ -31,6 +31,24 @@ pub struct Options {
     pub length_penalty: Option<f32>,
     /// As in transformers.
     pub early_stopping: Option<EarlyStopping>,
+    /// Asks for sampling, with the logits divided by this. Zero is greedy search.
+    pub temperature: Option<f32>,
+    /// Asks for sampling among so many tokens, or among all if zero. For masks, the guesses wanted.
+    pub top_k: Option<usize>,
+    /// Asks for sampling among the fewest tokens that hold this share of the probability.
+    pub top_p: Option<f32>,
+    /// Makes sampling repeatable.
+    pub seed: Option<u64>,
+    /// Above one, it discourages tokens that were used before.
+    pub repetition_penalty: Option<f32>,
+    /// No run of so many tokens may come twice. Zero is no ban.
+    pub no_repeat_ngram: Option<usize>,
+    /// How many of the beam search's best results to return.
+    pub n_best: Option<usize>,
+    /// Text that the output must start with.
+    pub prefix: Option<String>,
+    /// The system message of a chat.
+    pub system: Option<String>,
     /// The most sentences in flight.
     pub batch: Option<usize>,
     /// The most bytes for the key/value cache.
@@ -42,6 +60,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// The defaults for the model with this hub id, or in this folder.
+    pub fn model(model: &str) -> Self {
+        Self { model: Some(model.to_owned()), ..Self::default() }
+    }
+
     /// The defaults for translating between two languages.
     pub fn pair(from: &str, to: &str) -> Self {
         Self { from: Some(from.to_owned()), to: Some(to.to_owned()), ..Self::default() }

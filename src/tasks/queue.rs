@@ -6,10 +6,13 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use super::loading::Task;
+use super::{
+    Generated,
+    decoding::{Decoding, Order, Receipt},
+};
 use crate::{
-    Error, Result,
-    engine::{Decoded, Engine, Finished, Request},
+    Result,
+    engine::{Engine, Finished},
     text::{Measure, Splitter},
 };
 
@@ -18,22 +21,8 @@ const REMEMBERED_SENTENCES: usize = 8192;
 /// Bounds the memory for lines that wait behind a slow one.
 const MOST_WAITING_BYTES: usize = 4 << 20;
 
-/// The translation of one line.
-#[derive(Debug, Clone, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Translation {
-    /// Without a line ending.
-    pub text: String,
-    /// The new tokens of each of its sentences, end tokens included.
-    pub output_ids: Vec<u32>,
-    /// The `sequences_scores` of transformers, averaged over its sentences, if it has any.
-    pub score: Option<f32>,
-    /// Whether a sentence reached the most tokens allowed, and so may be incomplete.
-    pub hit_limit: bool,
-}
-
 /// Filled in when the engine has finished a sentence, for every line that has it.
-type Answer = Arc<OnceLock<Option<Decoded>>>;
+type Answer = Arc<OnceLock<Result<Generated>>>;
 
 /// A sentence's place in its line, and what there is of its translation.
 type Part<T> = (Range<usize>, T);
@@ -55,87 +44,52 @@ impl WaitingLine {
 pub struct Queue {
     lines: VecDeque<Result<WaitingLine>>,
     bytes: usize,
-    remembered: HashMap<Vec<u32>, Answer>,
-    running: HashMap<u64, Answer>,
-    next_id: u64,
+    remembered: HashMap<(Vec<u32>, bool), Answer>,
+    running: HashMap<u64, (Receipt, Answer)>,
 }
 
-impl Task {
-    fn encode(&self, prefix: &str, text: &str) -> Result<Vec<u32>> {
-        let ids = self.tokenizer.encode(&format!("{prefix}{text}"))?;
-        match ids.iter().find(|&&id| id as usize >= self.source_vocabulary) {
-            Some(id) => Err(Error::Checkpoint(format!("the tokenizer gave token {id}, which the model does not have"))),
-            None => Ok(ids),
-        }
+/// Where the text of a line starts, and its sentences.
+fn take_apart(decoding: &Decoding, line: &str) -> Result<(usize, Vec<Part<Order>>)> {
+    let task = &decoding.task;
+    if task.raw {
+        return Ok((0, vec![(0..line.len(), decoding.order("the line", task.encode(&task.prefix, line)?, true)?)]));
     }
+    // A line's own language tag holds for each of its sentences.
+    let (prefix, text) = task.split_tag(line);
+    let (start, encode) = (line.len() - text.len(), |text: &str| task.encode(prefix.clone()?, text));
+    // The translation needs room to be longer than its source.
+    let half_the_output = task.generation.longest.map_or(128, |longest| longest.new_tokens(1) / 2);
+    let comfortable = half_the_output.clamp(64, 256).min(decoding.engine.layout().max_source);
+    let measure = |text: &str| {
+        let ids = encode(text)?;
+        let has_unknown = task.tokenizer.unknown.is_some_and(|unknown| ids.contains(&unknown));
+        Ok(Measure { too_long: ids.len() > comfortable, has_unknown })
+    };
+    let ranges = Splitter { language: task.languages.source(), measure }.split(text)?;
+    let sentence = |(index, range): (usize, Range<usize>)| {
+        Ok((start + range.start..start + range.end, decoding.order("the sentence", encode(&text[range])?, index == 0)?))
+    };
+    Ok((start, ranges.into_iter().enumerate().map(sentence).collect::<Result<_>>()?))
+}
 
-    /// One model input, as it stands.
-    pub fn request(&self, prefix: &str, text: &str) -> Result<Request> {
-        let source = self.encode(prefix, text)?;
-        if source.len() > self.max_source {
-            return Err(Error::Input(format!(
-                "the line has {} tokens, but the model takes at most {}",
-                source.len(),
-                self.max_source
-            )));
-        }
-        let search = &self.generation;
-        let forced = search.first_token.into_iter().collect();
-        Ok(Request { id: 0, source, forced, min_tokens: search.min_tokens, max_tokens: search.max_tokens })
-    }
-
-    /// Where the text of a line starts, and its sentences.
-    fn take_apart(&self, line: &str) -> Result<(usize, Vec<Part<Request>>)> {
-        if self.raw {
-            return Ok((0, vec![(0..line.len(), self.request(&self.prefix, line)?)]));
-        }
-        // A line's own language tag holds for each of its sentences.
-        let tag = self.tokenizer.leading_tag(line).filter(|tag| self.tokenizer.is_piece(tag));
-        let text = tag.map_or(line, |tag| line[tag.len()..].trim_start());
-        let (start, prefix) = (line.len() - text.len(), tag.unwrap_or(&self.prefix));
-        let measure = |text: &str| {
-            let ids = self.encode(prefix, text)?;
-            Ok(Measure {
-                too_long: ids.len() > self.comfortable_source,
-                has_unknown: ids.contains(&self.tokenizer.unknown),
-            })
-        };
-        let ranges = Splitter { language: self.languages.from.as_deref().unwrap_or("en"), measure }.split(text)?;
-        if let Some(tags) = self.missing_tag.as_ref().filter(|_| tag.is_none() && !ranges.is_empty()) {
-            return Err(Error::Options(format!(
-                "{} has several target languages; name one with --to: {tags}",
-                self.model_name
-            )));
-        }
-        let sentence =
-            |range: Range<usize>| Ok((start + range.start..start + range.end, self.request(prefix, &text[range])?));
-        Ok((start, ranges.into_iter().map(sentence).collect::<Result<_>>()?))
-    }
-
-    fn put_together(&self, line: &WaitingLine) -> Result<Translation> {
-        let (rules, mut done) = (&self.generation.rules, line.start);
-        let spaced_target = !matches!(self.languages.to.as_deref(), Some("zh" | "ja" | "jap"));
-        let mut out = Translation::default();
-        for (range, answer) in &line.sentences {
-            let decoded =
-                answer.get().and_then(Option::as_ref).ok_or_else(|| Error::NotFinite(self.model_name.clone()))?;
-            out.text += &line.text[done..range.start];
-            if done == range.start && !out.text.is_empty() && spaced_target {
-                out.text.push(' ');
+fn put_together(decoding: &Decoding, line: &WaitingLine) -> Result<Generated> {
+    let answers = line.sentences.iter().filter_map(|(_, answer)| answer.get());
+    let answers: Vec<&Generated> =
+        answers.map(|answer| answer.as_ref().map_err(Clone::clone)).collect::<Result<_>>()?;
+    Ok(Generated::combine(&answers, &|translations| {
+        let (mut out, mut done) = (String::new(), line.start);
+        for ((range, _), translated) in line.sentences.iter().zip(translations) {
+            out += &line.text[done..range.start];
+            if done == range.start && !out.is_empty() && decoding.task.languages.target_has_spaces() {
+                out.push(' ');
             }
-            let translated = self.tokenizer.decode(&decoded.tokens);
             // An untranslated sentence is better than a lost one.
-            out.text += if translated.trim().is_empty() && !self.raw { &line.text[range.clone()] } else { &translated };
+            out +=
+                if translated.trim().is_empty() && !decoding.task.raw { &line.text[range.clone()] } else { translated };
             done = range.end;
-
-            let chose_to_end = rules.last_token.is_none() && decoded.tokens.last() == Some(&rules.end_token);
-            out.hit_limit |= decoded.tokens.len() == self.generation.max_tokens && !chose_to_end;
-            out.output_ids.extend(&decoded.tokens);
-            *out.score.get_or_insert(0.0) += decoded.score / line.sentences.len() as f32;
         }
-        out.text += &line.text[done..];
-        Ok(out)
-    }
+        out + &line.text[done..]
+    }))
 }
 
 impl Queue {
@@ -145,14 +99,14 @@ impl Queue {
 
     /// Whether to read more input. The engine wants to see some batches ahead.
     pub fn has_room(&self, engine: &Engine) -> bool {
-        self.bytes < MOST_WAITING_BYTES && engine.unfinished() < 8 * engine.batch()
+        self.bytes < MOST_WAITING_BYTES && engine.unfinished() < 8 * engine.layout().slots
     }
 
     /// Adds a line, or an error to be reported in its turn.
-    pub fn push(&mut self, text: Result<String>, task: &Task, engine: &mut Engine) {
+    pub fn push(&mut self, text: Result<String>, decoding: &mut Decoding) {
         let line = text.and_then(|text| {
-            let (start, requests) = task.take_apart(&text)?;
-            let sentences = requests.into_iter().map(|(range, request)| (range, self.ask(request, engine))).collect();
+            let (start, requests) = take_apart(decoding, &text)?;
+            let sentences = requests.into_iter().map(|(range, request)| (range, self.ask(request, decoding))).collect();
             Ok(WaitingLine { text, start, sentences })
         });
         self.bytes += line.as_ref().map_or(0, WaitingLine::bytes);
@@ -164,32 +118,33 @@ impl Queue {
         matches!(self.lines.back(), Some(Err(_)))
     }
 
-    fn ask(&mut self, request: Request, engine: &mut Engine) -> Answer {
-        if self.remembered.len() >= REMEMBERED_SENTENCES {
+    fn ask(&mut self, order: Order, decoding: &mut Decoding) -> Answer {
+        // Each sample is drawn afresh.
+        if self.remembered.len() >= REMEMBERED_SENTENCES || decoding.search.sampling.is_some() {
             self.remembered.clear();
         }
-        let answer = self.remembered.entry(request.source.clone()).or_insert_with(|| {
-            self.next_id += 1;
-            engine.push(Request { id: self.next_id, ..request });
-            Arc::clone(self.running.entry(self.next_id).or_default())
+        let answer = self.remembered.entry((order.0.source.clone(), order.1)).or_insert_with(|| {
+            let (receipt, answer) = (decoding.push(order), Answer::default());
+            self.running.insert(receipt.id, (receipt, Arc::clone(&answer)));
+            answer
         });
         Arc::clone(answer)
     }
 
-    pub fn answer(&mut self, finished: Vec<Finished>) {
-        for (id, decoded) in finished {
-            if let Some(answer) = self.running.remove(&id) {
-                answer.get_or_init(|| decoded);
+    pub fn answer(&mut self, finished: Vec<Finished>, decoding: &Decoding) {
+        for (id, results) in finished {
+            if let Some((receipt, answer)) = self.running.remove(&id) {
+                answer.get_or_init(|| decoding.read(receipt, results));
             }
         }
     }
 
     /// The oldest line, if it is finished.
-    pub fn pop(&mut self, task: &Task) -> Option<Result<Translation>> {
+    pub fn pop(&mut self, decoding: &Decoding) -> Option<Result<Generated>> {
         // From the back, since sentences tend to finish in order.
         let answered = |line: &WaitingLine| line.sentences.iter().rev().all(|(_, answer)| answer.get().is_some());
         let line = self.lines.pop_front_if(|line| line.as_ref().map_or(true, answered))?;
         self.bytes -= line.as_ref().map_or(0, WaitingLine::bytes);
-        Some(line.and_then(|line| task.put_together(&line)))
+        Some(line.and_then(|line| put_together(decoding, &line)))
     }
 }

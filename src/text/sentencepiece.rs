@@ -1,6 +1,6 @@
-//! SentencePiece's Unigram models, from `.spm` files or from `tokenizer.json`.
+//! SentencePiece's models, from `.spm` files or from `tokenizer.json`.
 
-use std::{path::Path, str::FromStr};
+use std::{collections::HashMap, path::Path, str::FromStr};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use prost::Message;
@@ -52,6 +52,7 @@ struct Normalizer {
 }
 
 const UNIGRAM: i32 = 1;
+const BPE: i32 = 2;
 const NORMAL_PIECE: i32 = 1;
 const UNKNOWN_PIECE: i32 = 2;
 const USER_DEFINED_PIECE: i32 = 4;
@@ -73,12 +74,12 @@ pub fn from_spm(path: &Path) -> Result<tokenizers::Tokenizer> {
     let model = ModelProto::decode(&bytes[..]).map_err(|error| damaged(path, error))?;
     let (trainer, normalizer) =
         model.trainer.zip(model.normalizer).ok_or_else(|| damaged(path, "the file is truncated"))?;
-    if trainer.model_type() != UNIGRAM
+    if ![UNIGRAM, BPE].contains(&trainer.model_type())
         || trainer.byte_fallback
         || trainer.whitespace_as_suffix
         || !normalizer.add_dummy_prefix()
     {
-        return Err(Error::Unsupported(format!("{}: only plain Unigram models are supported", path.display())));
+        return Err(Error::Unsupported(format!("{}: only plain Unigram and BPE models are supported", path.display())));
     }
     let entry = |piece: &Piece| match piece.kind() {
         NORMAL_PIECE | USER_DEFINED_PIECE => (piece.text.clone(), f64::from(piece.score)),
@@ -86,7 +87,23 @@ pub fn from_spm(path: &Path) -> Result<tokenizers::Tokenizer> {
     };
     let unknown = model.pieces.iter().position(|piece| piece.kind() == UNKNOWN_PIECE);
     let charsmap = (!normalizer.charsmap.is_empty()).then(|| STANDARD.encode(&normalizer.charsmap));
-    assemble(path, model.pieces.iter().map(entry).collect(), unknown, charsmap.as_deref(), &[])
+    let describe = if trainer.model_type() == BPE { byte_pairs } else { unigram };
+    let pieces: Vec<_> = model.pieces.iter().map(entry).collect();
+    assemble(path, unknown.map(|unknown| describe(&pieces, unknown)), charsmap.as_deref(), &[])
+}
+
+fn unigram(pieces: &[(String, f64)], unknown: usize) -> Value {
+    json!({ "type": "Unigram", "unk_id": unknown, "vocab": pieces })
+}
+
+/// SentencePiece stores no merges: it joins whichever pair makes the piece with the best score.
+fn byte_pairs(pieces: &[(String, f64)], unknown: usize) -> Value {
+    let ids: HashMap<&str, usize> = pieces.iter().map(|(piece, _)| piece.as_str()).zip(0..).collect();
+    let mut best_first: Vec<_> = pieces.iter().collect();
+    best_first.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let pairs = best_first.into_iter().flat_map(|(piece, _)| piece.char_indices().map(|(at, _)| piece.split_at(at)));
+    let merges: Vec<_> = pairs.filter(|(left, right)| ids.contains_key(left) && ids.contains_key(right)).collect();
+    json!({ "type": "BPE", "unk_token": pieces[unknown].0, "fuse_unk": true, "vocab": ids, "merges": merges })
 }
 
 /// As transformers does for T5, this takes the vocabulary and the character map, and no more.
@@ -107,17 +124,16 @@ pub fn from_json(path: &Path) -> Result<tokenizers::Tokenizer> {
     let normalizer: Value = file.or("normalizer", Value::Null)?;
     let mut steps = normalizer["normalizers"].as_array().into_iter().flatten().chain([&normalizer]);
     let charsmap = steps.find_map(|step| step["precompiled_charsmap"].as_str());
-    assemble(path, pieces, model["unk_id"].as_u64().map(|id| id as usize), charsmap, &added)
+    assemble(path, model["unk_id"].as_u64().map(|id| unigram(&pieces, id as usize)), charsmap, &added)
 }
 
 fn assemble(
     path: &Path,
-    pieces: Vec<(String, f64)>,
-    unknown: Option<usize>,
+    model: Option<Value>,
     charsmap: Option<&str>,
     added: &[Value],
 ) -> Result<tokenizers::Tokenizer> {
-    let unknown = unknown.ok_or_else(|| damaged(path, "there is no unknown token"))?;
+    let model = model.ok_or_else(|| damaged(path, "there is no unknown token"))?;
     let description = json!({
         "added_tokens": added,
         "normalizer": charsmap.map(|map| json!({ "type": "Precompiled", "precompiled_charsmap": map })),
@@ -125,7 +141,7 @@ fn assemble(
             { "type": "WhitespaceSplit" },
             { "type": "Metaspace", "replacement": WORD_START, "prepend_scheme": "always", "split": true },
         ]},
-        "model": { "type": "Unigram", "unk_id": unknown, "vocab": pieces },
+        "model": model,
     });
     let mut tokenizer =
         tokenizers::Tokenizer::from_str(&description.to_string()).map_err(|error| damaged(path, error))?;

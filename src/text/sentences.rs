@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use crate::Result;
 
+/// Measuring takes time, and no model takes a longer source.
+const MOST_BYTES: usize = 32 << 10;
+
 /// What the tokenizer makes of some text.
 pub struct Measure {
     pub too_long: bool,
@@ -51,9 +54,11 @@ impl<F: Fn(&str) -> Result<Measure>> Splitter<'_, F> {
         if !text.chars().any(char::is_alphabetic) {
             return Ok(());
         }
-        // Measuring takes time, and no model takes so many bytes.
-        let measure =
-            if text.len() > 32 << 10 { Measure { too_long: true, has_unknown: false } } else { (self.measure)(text)? };
+        let measure = if text.len() > MOST_BYTES {
+            Measure { too_long: true, has_unknown: false }
+        } else {
+            (self.measure)(text)?
+        };
         if measure.too_long {
             if let Some(middle) = best_cut(text) {
                 self.fit(&text[..middle], parts)?;
@@ -74,6 +79,17 @@ impl<F: Fn(&str) -> Result<Measure>> Splitter<'_, F> {
             parts.push(text);
         }
         Ok(())
+    }
+}
+
+/// `text` in parts that each fit, as `fits` judges them.
+pub fn cut_to_fit<'a>(text: &'a str, fits: &impl Fn(&str) -> Result<bool>) -> Result<Vec<&'a str>> {
+    let fits_whole = text.len() <= MOST_BYTES && fits(text)?;
+    match (!fits_whole).then(|| best_cut(text)).flatten() {
+        Some(middle) => {
+            Ok([cut_to_fit(text[..middle].trim(), fits)?, cut_to_fit(text[middle..].trim(), fits)?].concat())
+        }
+        None => Ok(vec![text]),
     }
 }
 

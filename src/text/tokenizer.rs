@@ -2,115 +2,182 @@
 
 use std::{collections::HashMap, path::Path};
 
-use super::sentencepiece::{self, WORD_START, is_control};
+use super::{sentencepiece::WORD_START, tokenizer_json::DEFUSER};
 use crate::{
     Error, Result,
-    checkpoint::{Checkpoint, Config, damaged},
+    checkpoint::{Checkpoint, Config},
     model::Family,
 };
 
-const MARIAN_CONTROLS: [&str; 3] = ["</s>", "<unk>", "<pad>"];
+/// The control tokens around a model's input.
+#[derive(Debug, Clone, Default)]
+pub struct Frame {
+    pub before: Vec<u32>,
+    pub after: Vec<u32>,
+}
+
+impl Frame {
+    pub fn around(&self, words: &[u32]) -> Vec<u32> {
+        [&self.before, words, &self.after].concat()
+    }
+}
+
+/// Cuts the text of one side of a model into tokens.
+#[derive(Debug)]
+pub struct Cutter {
+    pub inner: tokenizers::Tokenizer,
+    /// The ids of its pieces, where a model numbers them otherwise than SentencePiece does.
+    pub ids: Option<HashMap<String, u32>>,
+}
+
+/// How ids become text.
+#[derive(Debug)]
+pub enum Joining {
+    /// As `tokenizer.json` says.
+    Described,
+    /// From each token's piece. Control tokens have none.
+    Pieces { texts: HashMap<u32, String>, trim: bool },
+}
 
 /// A checkpoint's tokenizer.
 #[derive(Debug)]
 pub struct Tokenizer {
-    splitter: tokenizers::Tokenizer,
-    /// Marian numbers its pieces otherwise than SentencePiece does.
-    source_ids: Option<HashMap<String, u32>>,
-    /// The text of each output token. Control tokens have none.
-    target_pieces: HashMap<u32, String>,
-    pub(crate) unknown: u32,
-    end: u32,
+    pub(super) source: Cutter,
+    /// Marian's, if it was asked for.
+    pub(super) target: Option<Cutter>,
+    pub(super) joining: Joining,
+    /// The names by which `source` would take text for a control token.
+    pub(super) controls: Vec<String>,
+    /// Whether input may start with a tag such as `>>fra<<`.
+    pub(super) has_tags: bool,
+    pub(crate) frame: Frame,
+    pub(crate) unknown: Option<u32>,
+    /// The codes and tokens of a model that is told both of its languages.
+    pub(crate) languages: Vec<(String, u32)>,
+    /// Whether the source's language follows the frame. It usually leads it.
+    pub(crate) language_last: bool,
 }
 
 impl Tokenizer {
     /// Reads the tokenizer in a checkpoint's folder, which need not hold the weights.
     pub fn from_folder(folder: &Path) -> Result<Self> {
         let checkpoint = Checkpoint::folder(folder);
-        Self::open(&checkpoint, Family::of(&Config::read(&checkpoint.require("config.json")?)?)?)
+        Self::open(&checkpoint, Family::of(&Config::read(&checkpoint.require("config.json")?)?)?, false)
     }
 
-    pub(crate) fn open(checkpoint: &Checkpoint, family: Family) -> Result<Self> {
-        match family {
-            Family::Marian => Self::marian(checkpoint),
-            Family::T5 => Self::t5(checkpoint),
-        }
-    }
-
-    fn t5(checkpoint: &Checkpoint) -> Result<Self> {
-        let (kind, path) = checkpoint.first_of(&["tokenizer.json", "spiece.model"])?;
-        let splitter =
-            if kind == "spiece.model" { sentencepiece::from_spm(&path) } else { sentencepiece::from_json(&path) }?;
-        let control = |name: &str| {
-            splitter.token_to_id(&format!(" {name}")).ok_or_else(|| damaged(&path, format!("there is no {name}")))
-        };
-        let pieces = splitter.get_vocab(true).into_iter().filter(|(piece, _)| !is_control(piece));
-        let target_pieces = pieces.map(|(piece, id)| (id, piece)).collect();
-        Ok(Self { unknown: control("<unk>")?, end: control("</s>")?, splitter, source_ids: None, target_pieces })
-    }
-
-    fn marian(checkpoint: &Checkpoint) -> Result<Self> {
-        let vocabulary = |file: &str| -> Result<HashMap<String, u32>> {
-            let path = checkpoint.require(file)?;
-            serde_json::from_value(Config::read(&path)?.values.into()).map_err(|error| damaged(&path, error))
-        };
-        let settings = checkpoint.config("tokenizer_config.json")?;
-        let separate = settings.map_or(Ok(false), |settings| settings.or("separate_vocabs", false))?;
-        let mut source_ids = vocabulary("vocab.json")?;
-        let target_ids = if separate { vocabulary("target_vocab.json")? } else { source_ids.clone() };
-
-        let [end, unknown, _] = MARIAN_CONTROLS.map(|name| source_ids.remove(name));
-        let (end, unknown) = end
-            .zip(unknown)
-            .ok_or_else(|| Error::Checkpoint(format!("vocab.json of {} lacks </s> or <unk>", checkpoint.name)))?;
-        let pieces = target_ids.into_iter().filter(|(piece, _)| !MARIAN_CONTROLS.contains(&piece.as_str()));
-        Ok(Self {
-            splitter: sentencepiece::from_spm(&checkpoint.require("source.spm")?)?,
-            source_ids: Some(source_ids),
-            target_pieces: pieces.map(|(piece, id)| (id, piece)).collect(),
-            unknown,
-            end,
-        })
-    }
-
-    /// The tags such as `>>fra<<` by which a Marian model is told its target language.
+    /// The tags by which a Marian model is told its target language.
     pub(crate) fn language_tags(&self) -> Vec<&str> {
-        let pieces = self.source_ids.iter().flat_map(HashMap::keys).map(String::as_str);
+        let pieces = self.source.ids.iter().flat_map(HashMap::keys).map(String::as_str);
         let mut tags: Vec<_> = pieces.filter(|piece| self.leading_tag(piece) == Some(piece)).collect();
         tags.sort_unstable();
         tags
     }
 
     pub(crate) fn is_piece(&self, text: &str) -> bool {
-        self.source_ids.as_ref().is_some_and(|ids| ids.contains_key(text))
+        self.source.ids.as_ref().is_some_and(|ids| ids.contains_key(text))
     }
 
     pub(crate) fn leading_tag<'a>(&self, text: &'a str) -> Option<&'a str> {
-        let end = text.find("<<").filter(|_| self.source_ids.is_some() && text.starts_with(">>"))?;
+        let end = text.find("<<").filter(|_| self.has_tags && text.starts_with(">>"))?;
         Some(&text[..end + 2])
     }
 
-    /// The ids of a model input, with the end token.
-    pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+    /// The id of the control token with this name, if [`marked_up`](Self::marked_up) reads it.
+    pub(crate) fn control(&self, name: &str) -> Option<u32> {
+        self.controls.iter().any(|control| control == name).then(|| self.source.inner.token_to_id(name))?
+    }
+
+    /// `text`, made so that [`marked_up`](Self::marked_up) reads all of it as text.
+    pub(crate) fn escape(&self, text: &str) -> String {
+        let mut escaped = text.to_owned();
+        for name in self.controls.iter().filter(|name| text.contains(*name)) {
+            let (first, rest) = name.split_at(name.ceil_char_boundary(1));
+            escaped = escaped.replace(name, &format!("{first}{DEFUSER}{rest}"));
+        }
+        escaped
+    }
+
+    /// The ids of text in which the names of control tokens stand for them.
+    pub(crate) fn marked_up(&self, text: &str) -> Result<Vec<u32>> {
+        self.cut(&self.source, text)
+    }
+
+    fn cut(&self, cutter: &Cutter, text: &str) -> Result<Vec<u32>> {
         let tag = self.leading_tag(text);
-        let encoding = (self.splitter.encode(&text[tag.map_or(0, str::len)..], false))
-            .map_err(|error| Error::Input(format!("cannot tokenize the text: {error}")))?;
-        let mut ids = match &self.source_ids {
-            None => encoding.get_ids().to_vec(),
-            Some(ids) => {
-                let pieces = tag.into_iter().chain(encoding.get_tokens().iter().map(String::as_str));
-                pieces.map(|piece| ids.get(piece).copied().unwrap_or(self.unknown)).collect()
-            }
+        let (text, fault) =
+            (&text[tag.map_or(0, str::len)..], |error| Error::Input(format!("cannot tokenize: {error}")));
+        let Some(ids) = &cutter.ids else {
+            return Ok(cutter.inner.encode_fast(text, false).map_err(fault)?.get_ids().to_vec());
         };
-        ids.push(self.end);
-        Ok(ids)
+        let encoding = cutter.inner.encode(text, false).map_err(fault)?;
+        let pieces = tag.into_iter().chain(encoding.get_tokens().iter().map(String::as_str));
+        Ok(pieces.filter_map(|piece| ids.get(piece).copied().or(self.unknown)).collect())
+    }
+
+    /// The ids of some input, with no control tokens around them.
+    pub(crate) fn words(&self, text: &str) -> Result<Vec<u32>> {
+        self.marked_up(&self.escape(text))
+    }
+
+    /// The same for some output.
+    pub(crate) fn target_words(&self, text: &str) -> Result<Vec<u32>> {
+        self.target.as_ref().map_or_else(|| self.words(text), |target| self.cut(target, text))
+    }
+
+    /// The ids of a model input, between the control tokens that the model expects. Language tokens
+    /// are not among those.
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        Ok(self.frame.around(&self.words(text)?))
     }
 
     /// The text of a model's output, without control tokens.
     pub fn decode(&self, ids: &[u32]) -> String {
-        let pieces: String = ids.iter().filter_map(|id| self.target_pieces.get(id)).map(String::as_str).collect();
-        let text = pieces.replace(WORD_START, " ");
-        // Each as transformers has it.
-        if self.source_ids.is_some() { text.trim() } else { text.strip_prefix(' ').unwrap_or(&text) }.to_owned()
+        match &self.joining {
+            Joining::Described => self.source.inner.decode(ids, true).expect("no decoder of the library fails"),
+            Joining::Pieces { texts, trim } => {
+                let pieces: String = ids.iter().filter_map(|id| texts.get(id)).map(String::as_str).collect();
+                let text = pieces.replace(WORD_START, " ");
+                if *trim { text.trim() } else { text.strip_prefix(' ').unwrap_or(&text) }.to_owned()
+            }
+        }
+    }
+
+    /// One token as a word, or by its name if it has no text.
+    pub(crate) fn show(&self, id: u32) -> String {
+        let text = self.decode(&[id]).trim().to_owned();
+        if text.is_empty() { self.source.inner.id_to_token(id).unwrap_or_default() } else { text }
+    }
+}
+
+/// Turns a text that grows into the pieces that it grows by.
+#[derive(Default)]
+pub struct TextStream {
+    shown: String,
+}
+
+impl TextStream {
+    /// What `text` adds. A token may end inside a character, which then waits unless `is_whole`.
+    pub fn advance<'a>(&mut self, text: &'a str, is_whole: bool) -> &'a str {
+        let certain = if is_whole { text } else { text.trim_end_matches(char::REPLACEMENT_CHARACTER) };
+        let common =
+            self.shown.chars().zip(certain.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum();
+        if common < self.shown.len() && !is_whole {
+            return "";
+        }
+        certain.clone_into(&mut self.shown);
+        &certain[common..]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_character_is_streamed_once_it_is_whole() {
+        let (text, mut stream) = ("é🥖 北", TextStream::default());
+        let so_far = |bytes| String::from_utf8_lossy(&text.as_bytes()[..bytes]);
+        let pieces: Vec<String> = (0..=text.len()).map(|bytes| stream.advance(&so_far(bytes), false).into()).collect();
+        assert_eq!(pieces, ["", "", "é", "", "", "", "🥖", " ", "", "", "北"]);
     }
 }

@@ -34,9 +34,14 @@ fn unsupported_settings() {
             json!(64),
             "fc1.weight has shape [32, 16], but the configuration implies [64, 16]",
         ),
-        (MARIAN, "config.json", "decoder_layers", json!(3), "model.decoder.layers.2"),
-        (MARIAN, "generation_config.json", "no_repeat_ngram_size", json!(3), "no_repeat_ngram_size"),
-        (MARIAN, "generation_config.json", "do_sample", json!(true), "do_sample"),
+        (MARIAN, "config.json", "decoder_layers", json!(3), "decoder.layers.2"),
+        (MARIAN, "generation_config.json", "num_beam_groups", json!(2), "num_beam_groups"),
+        ("llama", "config.json", "rope_scaling", json!({ "rope_type": "llama3", "factor": 8 }), "rotary scaling"),
+        ("llama", "config.json", "rope_parameters", json!({ "rope_type": "yarn" }), "yarn"),
+        ("qwen2", "config.json", "use_sliding_window", json!(true), "use_sliding_window"),
+        ("gpt2", "config.json", "scale_attn_by_inverse_layer_idx", json!(true), "scale_attn_by_inverse_layer_idx"),
+        ("bert", "config.json", "position_embedding_type", json!("relative_key"), "relative_key"),
+        ("mbart-spm", "tokenizer_config.json", "tokenizer_class", json!("MBartTokenizer"), "MBartTokenizer"),
         (MARIAN, "generation_config.json", "bad_words_ids", json!([[4, 5]]), "bad_words_ids"),
         (MARIAN, "generation_config.json", "eos_token_id", json!(5000), "outside the vocabulary"),
         (T5, "config.json", "feed_forward_proj", json!("gated-mish"), "feed_forward_proj"),
@@ -81,7 +86,7 @@ fn edit_tensor(folder: &Path, name: &str, edit: impl Fn(&[u8]) -> Option<Vec<u8>
 fn a_missing_tensor() {
     let copy = copy_of(MARIAN);
     edit_tensor(copy.path(), "model.encoder.layers.1.fc2.bias", |_| None);
-    assert_contains(&refusal(copy.path()), "model.encoder.layers.1.fc2.bias is missing");
+    assert_contains(&refusal(copy.path()), "encoder.layers.1.fc2.bias is missing");
 }
 
 fn weights_that_are_not_finite(device: Device) {
@@ -106,6 +111,10 @@ fn options_out_of_range() {
         (Options { min_tokens: Some(9), max_tokens: Some(8), ..base.clone() }, "fewest tokens"),
         (Options { batch: Some(0), ..base.clone() }, "batch"),
         (Options { length_penalty: Some(f32::NAN), ..base.clone() }, "length penalty"),
+        (Options { top_p: Some(1.5), ..base.clone() }, "top-p must be from 0 to 1"),
+        (Options { temperature: Some(-1.0), ..base.clone() }, "temperature"),
+        (Options { top_k: Some(5), beams: Some(2), ..base.clone() }, "sampling takes one beam"),
+        (Options { n_best: Some(3), beams: Some(2), ..base.clone() }, "number of results"),
         (Options { model: Some("./no/such/folder".into()), ..base }, "neither a folder nor a hub id"),
         (Options::default(), "name both languages"),
     ];

@@ -8,7 +8,7 @@ use std::{
 };
 
 use serde_json::Value;
-use shadelate::{Device, gpu::Gpu};
+use shadelate::{Device, Generator, gpu::Gpu};
 use tempfile::TempDir;
 
 use crate::{
@@ -24,6 +24,9 @@ pub fn add(suite: &mut Suite) {
         a_failure_keeps_old_and_new_lines,
         mistakes_are_named,
         profile_writes_a_trace,
+        writing_commands_print_what_the_library_gives,
+        reading_commands_answer_each_line,
+        a_command_that_does_not_fit_names_one_that_does,
     );
     add!(suite.on_gpu: tuning_is_stored_and_damage_ignored);
 }
@@ -125,6 +128,52 @@ fn mistakes_are_named() {
     // With no back end enabled there is no adapter, and `auto` falls back.
     assert_contains(&refusal(with_model("translate", "gpu").env("WGPU_BACKEND", "noop")), "no GPU adapter was found");
     assert_contains(&run(with_model("translate", "auto").env("WGPU_BACKEND", "noop"), b"", true).1, "on CPU");
+}
+
+fn on_cpu(model: &str, arguments: &[&str]) -> Command {
+    let mut command = shadelate();
+    command.args(arguments).args(["--device", "cpu", "--model"]).arg(fixture(model));
+    command
+}
+
+fn writing_commands_print_what_the_library_gives() {
+    let out = |model, arguments: &[&str], input: &str| run(&mut on_cpu(model, arguments), input.as_bytes(), true).0;
+    let expected =
+        Generator::new(&options(&fixture("gpt2"), Device::Cpu)).unwrap().generate("a cat.\nthe dog. =").unwrap();
+    assert_eq!(out("gpt2", &["generate"], "\u{feff}a cat.\r\nthe dog. =\r\n"), format!("{}\n", expected.text));
+    let json: Value = serde_json::from_str(&out("gpt2", &["generate", "--json", "a cat.\nthe dog. ="], "")).unwrap();
+    assert_eq!(json["output_ids"], Value::from(expected.output_ids));
+
+    let scores = out("bart", &["summarize", "--n-best", "3"], "the dog sees a cat.");
+    let scores: Vec<f32> = scores.lines().map(|line| line.split_once('\t').unwrap().0.parse().unwrap()).collect();
+    assert!(scores.len() == 3 && scores.is_sorted_by(|a, b| a >= b));
+    assert_eq!(out("llama", &["chat", "--json", "--max-tokens", "5"], "a dog.\n\na cat.\n").lines().count(), 2);
+}
+
+fn reading_commands_answer_each_line() {
+    let input = format!("the [MASK].\na <mask> dog.\n{}\na [MASK]", "[MASK] a ".repeat(30));
+    for command in ["embed", "fill-mask"] {
+        let (out, err) = run(&mut on_cpu("bert", &[command, "--json"]), input.as_bytes(), false);
+        assert_eq!(out.lines().map(|line| serde_json::from_str::<Vec<Value>>(line).unwrap()).count(), 2);
+        assert_contains(&err, "line 3: the text has");
+    }
+    let by_tab = run(&mut on_cpu(MARIAN, &["score"]), b"the dog.\tle chien.\nthe dog.\tchat chat\n", true).0;
+    let scores: Vec<f32> = by_tab.lines().map(|line| line.parse().unwrap()).collect();
+    assert!(0.0 > scores[0] && scores[0] > scores[1]);
+    let given = run(&mut on_cpu(MARIAN, &["score", "--given", "the dog."]), b"le chien.\nchat chat", true).0;
+    assert_eq!(given, by_tab);
+}
+
+fn a_command_that_does_not_fit_names_one_that_does() {
+    let cases = [
+        ("bert", "generate", "fill-mask"),
+        ("gpt2", "chat", "generate"),
+        (MARIAN, "embed", "translate"),
+        ("llama", "translate", "chat"),
+    ];
+    for (model, asked, fitting) in cases {
+        assert_contains(&run(&mut on_cpu(model, &[asked]), b"", false).1, &format!("`{fitting}`"));
+    }
 }
 
 fn profile_writes_a_trace() {

@@ -17,7 +17,7 @@ use crate::{
 };
 
 pub fn add(suite: &mut Suite) {
-    add!(suite.test: refusals_move_on_and_the_cache_comes_first, a_fault_is_an_error, a_broken_download_recovers, nothing_to_be_had);
+    add!(suite.test: refusals_move_on_and_the_cache_comes_first, a_fault_is_an_error, a_broken_download_recovers, a_file_missing_from_the_cache_is_fetched, nothing_to_be_had);
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,6 +25,7 @@ enum Mood {
     /// Serves the tc-big model, and answers this for the weights of the first choice.
     Serving(u16),
     CuttingWeights,
+    Down,
     ErrorPageForWeights,
 }
 
@@ -69,6 +70,7 @@ fn answer(mut stream: TcpStream, mood: &Mutex<Mood>) {
     let (mood, file) = (*mood.lock().unwrap(), path.rsplit('/').next().unwrap());
     let is_weights = file.starts_with("model.") || file.starts_with("pytorch_model.");
     let (mut status, mut body) = match (fs::read(fixture(MARIAN).join(file)), mood) {
+        (_, Mood::Down) => (500, Vec::new()),
         _ if !path.contains("-en-fr/") => (401, Vec::new()),
         (_, Mood::Serving(status)) if is_weights && !path.contains("tc-big") => (status, Vec::new()),
         (Ok(body), Mood::Serving(_)) => (200, body),
@@ -90,7 +92,7 @@ fn refusals_move_on_and_the_cache_comes_first() {
     for status in [401, 403, 404] {
         let hub = Hub::start(Mood::Serving(status));
         hub.translates();
-        hub.turn(Mood::Serving(500));
+        hub.turn(Mood::Down);
         hub.translates();
     }
 }
@@ -107,6 +109,15 @@ fn a_broken_download_recovers() {
         hub.turn(Mood::Serving(404));
         hub.translates();
     }
+}
+
+fn a_file_missing_from_the_cache_is_fetched() {
+    let hub = Hub::start(Mood::Serving(404));
+    hub.translates();
+    let snapshot = hub.cache.path().join("models--Helsinki-NLP--opus-mt-tc-big-en-fr/snapshots").join("a".repeat(40));
+    fs::remove_file(snapshot.join("generation_config.json")).unwrap();
+    hub.translates();
+    assert!(snapshot.join("generation_config.json").exists());
 }
 
 fn nothing_to_be_had() {

@@ -12,7 +12,9 @@ use shadelate::{
 use crate::{Suite, add, support::assert_contains};
 
 /// Without optional features, these include other files than they do with them.
-const DIFFER_WHEN_PORTABLE: [&str; 8] = [
+const DIFFER_WHEN_PORTABLE: [&str; 10] = [
+    "sample",
+    "token_score",
     "norm",
     "softmax",
     "cross_attention",

@@ -15,6 +15,7 @@ mod published;
 mod support;
 mod text;
 mod walkthrough;
+mod writing;
 
 use libtest_mimic::{Arguments, Trial};
 use shadelate::{
@@ -79,6 +80,7 @@ fn main() {
     kernels::add(suite);
     models::add(suite);
     engine::add(suite);
+    writing::add(suite);
     text::add(suite);
     bad_models::add(suite);
     walkthrough::add(suite);

@@ -3,19 +3,30 @@
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use shadelate::{Device, Kernels, Options, Precision, inspect};
+use serde_json::Value;
+use shadelate::{
+    Chat, Device, Embedder, Generated, Generator, Kernels, MaskFiller, Options, Precision, Scorer,
+    inspect::{self, Writer},
+};
 
 use crate::{
     Suite, add,
-    support::{MARIAN, fixture, load, options, read_json},
+    support::{MARIAN, assert_close, copy_of, fixture, load, options, read_json, set_json},
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Default)]
+#[serde(default)]
 struct Expected {
     sources: Vec<String>,
+    translates: bool,
     runs: Vec<Run>,
-    target: Vec<u32>,
+    target: String,
+    /// Given the third source: before the target, and after it.
     logits: Vec<Vec<f32>>,
+    log_probs: Vec<f32>,
+    chat: Vec<Turn>,
+    masks: Option<Masks>,
+    pooled: std::collections::BTreeMap<String, Vec<Vec<f32>>>,
 }
 
 #[derive(Deserialize)]
@@ -24,8 +35,12 @@ struct Run {
     min_new_tokens: Option<usize>,
     max_new_tokens: usize,
     length_penalty: Option<f32>,
-    early_stopping: Option<serde_json::Value>,
-    outputs: Vec<Output>,
+    early_stopping: Option<Value>,
+    repetition_penalty: Option<f32>,
+    no_repeat_ngram_size: Option<usize>,
+    num_return_sequences: Option<usize>,
+    prefix: Option<String>,
+    outputs: Vec<Vec<Output>>,
 }
 
 #[derive(Deserialize)]
@@ -33,6 +48,19 @@ struct Output {
     ids: Vec<u32>,
     score: Option<f32>,
     text: String,
+}
+
+#[derive(Deserialize)]
+struct Turn {
+    message: String,
+    ids: Vec<u32>,
+}
+
+#[derive(Deserialize)]
+struct Masks {
+    text: String,
+    ids: Vec<u32>,
+    log_probs: Vec<f32>,
 }
 
 pub fn add(suite: &mut Suite) {
@@ -51,40 +79,100 @@ fn expected(folder: &Path) -> Expected {
     serde_json::from_value(read_json(&folder.join("expected.json"))).unwrap()
 }
 
+fn matches_transformers(folder: &Path, kernels: Kernels, device: Device) {
+    let expected = expected(folder);
+    let base = Options { kernels, raw: true, batch: Some(3), ..options(folder, device) };
+    if expected.pooled.is_empty() {
+        let error = logit_error(&base, &expected);
+        assert!(error < 1e-5, "the logits differ by {error}");
+        assert!(!expected.runs.is_empty());
+        expected.runs.iter().enumerate().for_each(|(index, run)| searches_alike(&base, &expected, run, index));
+        scores_alike(&base, &expected);
+    } else {
+        embeds_alike(&base, folder, &expected);
+    }
+    if !expected.chat.is_empty() {
+        let options = Options { system: Some("a dog".into()), beams: Some(1), max_tokens: Some(12), ..base.clone() };
+        let mut chat = Chat::new(&options).unwrap();
+        expected.chat.iter().for_each(|turn| assert_eq!(chat.send(&turn.message).unwrap().output_ids, turn.ids));
+    }
+    if let Some(masks) = &expected.masks {
+        let guesses = MaskFiller::new(&base).unwrap().fill(&masks.text).unwrap().concat();
+        let (ids, log_probs): (Vec<_>, Vec<_>) = guesses.iter().map(|guess| (guess.id, guess.log_prob)).unzip();
+        assert_eq!(ids, masks.ids);
+        assert_close(&log_probs, &masks.log_probs, 1e-4);
+    }
+}
+
 /// The largest difference from the logits of transformers, as a share of the largest of those.
-fn logit_error(options: &Options, expected: &Expected) -> f32 {
-    let logits = inspect::logits(&mut load(options), &expected.sources[2], &expected.target).unwrap().concat();
-    let expected = expected.logits.concat();
+fn logit_error(base: &Options, expected: &Expected) -> f32 {
+    let unpenalised =
+        Options { beams: Some(1), repetition_penalty: Some(1.0), no_repeat_ngram: Some(0), ..base.clone() };
+    let logits = [None, Some(expected.target.clone())].map(|prefix| {
+        let (options, source) = (Options { prefix, max_tokens: Some(2), ..unpenalised.clone() }, &expected.sources[2]);
+        match expected.translates {
+            true => inspect::logits(Writer::Translator(&mut load(&options)), source),
+            false => inspect::logits(Writer::Generator(&mut Generator::new(&options).unwrap()), source),
+        }
+    });
+    let (logits, expected) = (logits.map(Result::unwrap).concat(), expected.logits.concat());
     assert_eq!(logits.len(), expected.len());
     let largest = |values: &mut dyn Iterator<Item = f32>| values.map(f32::abs).max_by(f32::total_cmp).unwrap();
     largest(&mut logits.iter().zip(&expected).map(|(a, b)| a - b)) / largest(&mut expected.iter().copied())
 }
 
-fn matches_transformers(folder: &Path, kernels: Kernels, device: Device) {
-    let (expected, base) =
-        (expected(folder), Options { kernels, raw: true, batch: Some(3), ..options(folder, device) });
-    let error = logit_error(&Options { beams: Some(1), max_tokens: Some(40), ..base.clone() }, &expected);
-    assert!(error < 1e-5, "the logits differ by {error}");
-
-    for (index, run) in expected.runs.iter().enumerate() {
-        let mut translator = load(&Options {
-            beams: Some(run.num_beams),
-            min_tokens: run.min_new_tokens,
-            max_tokens: Some(run.max_new_tokens),
-            length_penalty: run.length_penalty,
-            early_stopping: run
-                .early_stopping
-                .as_ref()
-                .map(|value| value.to_string().trim_matches('"').parse().unwrap()),
-            ..base.clone()
-        });
-        for (found, wanted) in translator.translate_lines(&expected.sources).unwrap().iter().zip(&run.outputs) {
-            assert_eq!((&found.output_ids, &found.text), (&wanted.ids, &wanted.text), "run {index}");
-            if let Some(score) = wanted.score {
-                let difference = (found.score.unwrap() - score).abs();
-                assert!(difference < 1e-4 * score.abs().max(1.0), "run {index}: {:?}, not {score}", found.score);
-            }
+fn searches_alike(base: &Options, expected: &Expected, run: &Run, index: usize) {
+    let options = Options {
+        beams: Some(run.num_beams),
+        min_tokens: run.min_new_tokens,
+        max_tokens: Some(run.max_new_tokens),
+        length_penalty: run.length_penalty,
+        early_stopping: run.early_stopping.as_ref().map(|value| value.to_string().trim_matches('"').parse().unwrap()),
+        repetition_penalty: run.repetition_penalty,
+        no_repeat_ngram: run.no_repeat_ngram_size,
+        n_best: run.num_return_sequences,
+        prefix: run.prefix.clone(),
+        ..base.clone()
+    };
+    let results = match expected.translates {
+        true => load(&options).translate_lines(&expected.sources),
+        false => Generator::new(&options).unwrap().generate_all(&expected.sources),
+    };
+    let results = results.unwrap();
+    let found: Vec<&Generated> = results.iter().flat_map(|best| [best].into_iter().chain(&best.alternatives)).collect();
+    assert_eq!(found.len(), run.outputs.iter().flatten().count());
+    for (found, wanted) in found.into_iter().zip(run.outputs.iter().flatten()) {
+        assert_eq!((&found.output_ids, &found.text), (&wanted.ids, &wanted.text), "run {index}");
+        if let Some(score) = wanted.score {
+            let difference = (found.score.unwrap() - score).abs();
+            assert!(difference < 1e-4 * score.abs().max(1.0), "run {index}: {:?}, not {score}", found.score);
         }
+    }
+}
+
+fn scores_alike(base: &Options, expected: &Expected) {
+    let pairs: Vec<_> = expected.sources.iter().map(|source| (source, &expected.target)).collect();
+    let score = Scorer::new(base).unwrap().score_all(&pairs).unwrap().remove(2);
+    let (forced, asked) = score.token_log_probs.split_at(score.token_log_probs.len() - expected.log_probs.len());
+    assert!(matches!(forced, [] | [0.0]));
+    assert_close(asked, &expected.log_probs, 1e-4);
+}
+
+fn embeds_alike(base: &Options, folder: &Path, expected: &Expected) {
+    let embed = |folder: &Path| {
+        let options = Options { model: Some(folder.display().to_string()), ..base.clone() };
+        Embedder::new(&options).unwrap().embed_all(&expected.sources).unwrap().concat()
+    };
+    let unit =
+        |vector: &Vec<f32>| vector.iter().map(|x| x / vector.iter().map(|x| x * x).sum::<f32>().sqrt()).collect();
+    assert_close(&embed(folder), &expected.pooled["mean"].iter().map(unit).collect::<Vec<Vec<_>>>().concat(), 1e-5);
+
+    let copy = copy_of(folder);
+    let modules = copy.path().join("modules.json");
+    std::fs::write(&modules, Value::from(&read_json(&modules).as_array().unwrap()[..2]).to_string()).unwrap();
+    for (mode, vectors) in &expected.pooled {
+        set_json(&copy.path().join("1_Pooling/config.json"), "pooling_mode", mode.as_str().into());
+        assert_close(&embed(copy.path()), &vectors.concat(), 1e-4);
     }
 }
 

@@ -1,17 +1,23 @@
 //! Checks against published checkpoints and public data, which are not part of the project.
 //!
 //! They run when `SHADELATE_DATA` names a folder with `golden/` and `data/`, and download t5-small.
+//! With `SHADELATE_ALL_FAMILIES` they also download 4 GB of other checkpoints.
 
 use std::{
     fs,
     path::{Path, PathBuf},
 };
 
-use shadelate::{Device, Kernels, Options, text::Tokenizer};
+use serde::Deserialize;
+use shadelate::{
+    Chat, Device, Embedder, Generator, Kernels, MaskFiller, Options, Summarizer,
+    inspect::{self, Writer},
+    text::Tokenizer,
+};
 
 use crate::{
     Suite,
-    support::{load, options, texts},
+    support::{assert_close, load, options, texts},
 };
 
 pub fn add(suite: &mut Suite) {
@@ -27,6 +33,14 @@ pub fn add(suite: &mut Suite) {
             let golden = lines(&data.join(format!("golden/t5-small.{search}.fr")), count);
             assert_eq!(t5_small(&lines(&data.join("data/ntrex/news.en"), count), beams, kernels, device), golden);
         });
+    }
+    for (index, line) in lines(&data.join("golden/families.jsonl"), usize::MAX).iter().enumerate() {
+        let golden: Golden = serde_json::from_str(line).unwrap();
+        let name = format!("published::families::{}::{index}", golden.command);
+        match std::env::var_os("SHADELATE_ALL_FAMILIES") {
+            Some(_) => suite.on_both(&name, move |device| golden.holds(device)),
+            None => suite.ignore(&name, "SHADELATE_ALL_FAMILIES is not set"),
+        }
     }
     suite.test("published::marian_tokens", move || marian_tokens(&data));
 }
@@ -48,5 +62,59 @@ fn marian_tokens(data: &Path) {
         let golden: serde_json::Value = serde_json::from_str(&line).unwrap();
         let ids = tokenizer.encode(golden["text"].as_str().unwrap()).unwrap();
         assert_eq!(serde_json::json!(ids), golden["ids"], "{}", golden["text"]);
+    }
+}
+
+#[derive(Deserialize, Clone, Default)]
+#[serde(default)]
+struct Golden {
+    command: String,
+    model: String,
+    input: String,
+    first_top5: Vec<(u32, f32)>,
+    output_ids: Vec<u32>,
+    output: String,
+    embedding: Vec<f32>,
+}
+
+impl Golden {
+    fn holds(&self, device: Device) {
+        let (base, input) = (options(Path::new(&self.model), device), &self.input);
+        let greedy = Options { beams: Some(1), max_tokens: Some(24), ..base.clone() };
+        let (logits, written) = match self.command.as_str() {
+            "embed" => {
+                return assert_close(&Embedder::new(&base).unwrap().embed(input).unwrap(), &self.embedding, 1e-4);
+            }
+            "fill-mask" => {
+                let guesses = MaskFiller::new(&base).unwrap().fill(input).unwrap().remove(0);
+                assert_eq!(guesses[0].token, self.output);
+                return self.starts_with(guesses.iter().map(|guess| (guess.id, guess.log_prob)));
+            }
+            "generate" => {
+                let model = &mut Generator::new(&greedy).unwrap();
+                (inspect::logits(Writer::Generator(model), input), model.generate(input))
+            }
+            "chat" => {
+                let model = &mut Chat::new(&greedy).unwrap();
+                (inspect::logits(Writer::Chat(model), input), model.send(input))
+            }
+            _ => {
+                let model = &mut Summarizer::new(&base).unwrap();
+                (inspect::logits(Writer::Summarizer(model), input), model.summarize(input))
+            }
+        };
+        let (logits, written) = (logits.unwrap(), written.unwrap());
+        assert_eq!((&written.output_ids, &written.text), (&self.output_ids, &self.output));
+        let log_sum = logits.iter().map(|&logit| f64::from(logit).exp()).sum::<f64>().ln() as f32;
+        let mut ranked: Vec<(u32, f32)> = (0..).zip(logits.iter().map(|logit| logit - log_sum)).collect();
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        self.starts_with(ranked.into_iter().take(5));
+    }
+
+    fn starts_with(&self, likeliest: impl Iterator<Item = (u32, f32)>) {
+        let (ids, log_probs): (Vec<_>, Vec<_>) = likeliest.unzip();
+        let (wanted_ids, wanted_log_probs): (Vec<_>, Vec<_>) = self.first_top5.iter().copied().unzip();
+        assert_eq!(ids, wanted_ids);
+        assert_close(&log_probs, &wanted_log_probs, 2e-3);
     }
 }

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 pub const MARIAN: &str = "marian-relu";
 pub const T5: &str = "t5-sharded";
 
-pub fn fixture(name: &str) -> PathBuf {
+pub fn fixture(name: impl AsRef<Path>) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
 }
 
@@ -41,11 +41,16 @@ pub fn sentences(count: usize) -> Vec<String> {
 }
 
 /// A copy of a fixture, to be damaged.
-pub fn copy_of(name: &str) -> TempDir {
-    let copy = TempDir::new().unwrap();
-    for file in fixture(name).read_dir().unwrap().map(Result::unwrap) {
-        fs::write(copy.path().join(file.file_name()), fs::read(file.path()).unwrap()).unwrap();
+pub fn copy_of(name: impl AsRef<Path>) -> TempDir {
+    fn copy_folder(from: &Path, to: &Path) {
+        fs::create_dir_all(to).unwrap();
+        for entry in from.read_dir().unwrap().map(Result::unwrap) {
+            let (from, to) = (entry.path(), to.join(entry.file_name()));
+            if from.is_dir() { copy_folder(&from, &to) } else { fs::write(to, fs::read(from).unwrap()).unwrap() }
+        }
     }
+    let copy = TempDir::new().unwrap();
+    copy_folder(&fixture(name), copy.path());
     copy
 }
 
@@ -62,4 +67,10 @@ pub fn set_json(path: &Path, key: &str, value: Value) {
 #[track_caller]
 pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "{text:?} lacks {part:?}");
+}
+
+#[track_caller]
+pub fn assert_close(found: &[f32], expected: &[f32], tolerance: f32) {
+    let close = found.len() == expected.len() && found.iter().zip(expected).all(|(a, b)| (a - b).abs() <= tolerance);
+    assert!(close, "{found:?} is not within {tolerance} of {expected:?}");
 }

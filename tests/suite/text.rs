@@ -14,6 +14,8 @@ pub fn add(suite: &mut Suite) {
         a_long_sentence_is_split_or_if_raw_refused,
         the_output_limit_is_reported,
         text_never_becomes_a_control_token,
+        control_names_stay_text_in_every_family,
+        an_unknown_language_gets_suggestions,
         language_tags_reach_every_sentence,
         languages_must_fit_the_model,
     );
@@ -67,6 +69,26 @@ fn text_never_becomes_a_control_token() {
         assert_eq!(ids.iter().position(|&id| id == end[0]), Some(ids.len() - 1));
         assert_contains(&tokenizer.decode(&ids), "pad");
         assert_contains(&tokenizer.decode(&ids), "extra");
+    }
+}
+
+fn control_names_stay_text_in_every_family() {
+    let names = [("gpt2", "<|endoftext|>", 0), ("llama", "</s>", 2), ("bart", "</s>", 2), ("bert", "[CLS]", 2)];
+    for (model, name, id) in names.into_iter().chain(["nllb", "mbart-json", "mbart-spm", "m2m"].map(|m| (m, "</s>", 2)))
+    {
+        let tokenizer = Tokenizer::from_folder(&fixture(model)).unwrap();
+        let count = |text: &str| tokenizer.encode(text).unwrap().into_iter().filter(|&found| found == id).count();
+        assert_eq!(count(&format!("a {name} dog{name}")), count("a dog"), "{model}");
+    }
+    let tokenizer = Tokenizer::from_folder(&fixture("gpt2")).unwrap();
+    assert_eq!(tokenizer.decode(&tokenizer.encode("a<|endoftext|> é").unwrap()), "a<|endoftext|> é");
+}
+
+fn an_unknown_language_gets_suggestions() {
+    for (model, nearest) in [("nllb", "fra_Latn (French)"), ("mbart-spm", "fr_XX (French)"), ("m2m", "fr (French)")] {
+        let error =
+            Translator::with_options(&Options { to: Some("french".into()), ..options(&fixture(model), Device::Cpu) });
+        assert_contains(&error.unwrap_err().to_string(), &format!("no language \"french\"; the nearest are {nearest}"));
     }
 }
 

@@ -1,11 +1,11 @@
+//! The commands and their arguments.
+
 use std::path::PathBuf;
 
-use anyhow::Result;
-use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
-use shadelate::{DeviceChoice, EarlyStopping, Kernels, Options, Precision, Translator};
+use shadelate::DeviceChoice;
 
-use crate::progress;
+use crate::options::{LanguageArgs, ModelArgs, SearchArgs, TranslatorArgs};
 
 /// Transformer inference on any GPU, through hand-written WGSL shaders.
 #[derive(Parser)]
@@ -23,6 +23,57 @@ pub enum Command {
   shadelate translate book.txt --from en --to de -o buch.txt
   shadelate translate news.en --model google-t5/t5-small --from en --to ro --beam 1 --stats")]
     Translate(TranslateArgs),
+    /// Continue a prompt, or answer it with a model such as Flan-T5
+    #[command(after_help = "Examples:
+  shadelate generate 'The dog barked at the cat, and' --max-tokens 40
+  shadelate generate 'Once upon a time' --temperature 0.8 --top-p 0.95 --seed 7
+  shadelate generate --model google/flan-t5-base < question.txt")]
+    Generate(WriteArgs),
+    /// Talk with a chat model; each line of standard input is a message
+    #[command(after_help = "Examples:
+  shadelate chat
+  shadelate chat 'What is the capital of France?' --system 'Answer in one word.'")]
+    Chat {
+        /// The system message
+        #[arg(long, value_name = "TEXT")]
+        system: Option<String>,
+        #[command(flatten)]
+        args: WriteArgs,
+    },
+    /// Summarize a text of any length
+    #[command(after_help = "Example:
+  shadelate summarize < article.txt")]
+    Summarize(WriteArgs),
+    /// Guess the word at each [MASK] of each line
+    #[command(after_help = "Example:
+  shadelate fill-mask 'Paris is the [MASK] of France.'")]
+    FillMask {
+        /// How many guesses to give [default: 5]
+        #[arg(long, value_name = "N")]
+        top_k: Option<usize>,
+        #[command(flatten)]
+        args: ReadArgs,
+    },
+    /// Make a vector of each line
+    #[command(after_help = "Example:
+  shadelate embed --json < sentences.txt > vectors.jsonl")]
+    Embed(ReadArgs),
+    /// Give the log-probability of each line
+    #[command(after_help = "A line may be GIVEN, a tab, and the text to score.
+
+Examples:
+  shadelate score 'The dog barked at the cat.'
+  shadelate score --from en --to fr --given 'The door is open.' 'La porte est ouverte.'
+  paste news.en news.fr | shadelate score --from en --to fr")]
+    Score {
+        /// The source or the prompt of every line
+        #[arg(long, value_name = "TEXT")]
+        given: Option<String>,
+        #[command(flatten)]
+        languages: LanguageArgs,
+        #[command(flatten)]
+        args: ReadArgs,
+    },
     /// List the devices that --device can name
     Devices,
     /// Compare every kernel with the CPU reference, on an adapter
@@ -30,7 +81,7 @@ pub enum Command {
     /// Time each node of a translation, beside what the device can do
     Profile(ProfileArgs),
     /// Time the candidate kernels on a model's shapes, and use the winners from now on
-    Tune(ModelArgs),
+    Tune(TranslatorArgs),
 }
 
 #[derive(Args)]
@@ -57,7 +108,7 @@ pub struct ProfileArgs {
     #[arg(long)]
     pub each_layer: bool,
     #[command(flatten)]
-    pub model: ModelArgs,
+    pub translator: TranslatorArgs,
 }
 
 #[derive(Args)]
@@ -67,93 +118,39 @@ pub struct TranslateArgs {
     /// Write here instead of to standard output
     #[arg(short, long, value_name = "PATH")]
     pub output: Option<PathBuf>,
-    /// The input's encoding, unless it starts with a byte order mark
-    #[arg(long, default_value = "utf-8")]
-    pub encoding: String,
-    /// Write one line of JSON for each: text, output_ids and score
-    #[arg(long)]
-    pub json: bool,
-    /// End standard error with a line of JSON: times, speed and memory
-    #[arg(long)]
-    pub stats: bool,
+    #[command(flatten)]
+    pub io: IoArgs,
+    #[command(flatten)]
+    pub translator: TranslatorArgs,
+}
+
+#[derive(Args)]
+pub struct ReadArgs {
+    /// The input; standard input if there is none
+    pub text: Option<String>,
+    #[command(flatten)]
+    pub io: IoArgs,
     #[command(flatten)]
     pub model: ModelArgs,
 }
 
 #[derive(Args)]
-pub struct ModelArgs {
-    /// The source language's code, such as en
-    #[arg(long, value_name = "CODE")]
-    from: Option<String>,
-    /// The target language's code, such as fr
-    #[arg(long, value_name = "CODE")]
-    to: Option<String>,
-    /// A hub id or a folder [default: picked by the languages]
-    #[arg(long, value_name = "ID|DIR")]
-    model: Option<String>,
-    /// auto (a hardware GPU, else the CPU), gpu, cpu, or an index or name from `devices`
-    #[arg(long, default_value = "auto")]
-    device: DeviceChoice,
-    /// fused, or staged for one plain shader a stage
-    #[arg(long, default_value = "fused")]
-    kernels: Kernels,
-    /// How to store the weights: f32, f16 or int8
-    #[arg(long, default_value = "f32")]
-    precision: Precision,
-    /// Make each line one model input, with none of the text handling
-    #[arg(long)]
-    raw: bool,
-    /// The most sentences in flight [default: suits the device]
-    #[arg(long, value_name = "N")]
-    batch: Option<usize>,
-    /// The most memory for the key/value cache, such as 512MiB
-    #[arg(long, value_name = "SIZE")]
-    memory: Option<ByteSize>,
+pub struct WriteArgs {
     #[command(flatten)]
-    search: SearchArgs,
+    pub input: ReadArgs,
+    #[command(flatten)]
+    pub search: SearchArgs,
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Search (defaults come from the checkpoint)")]
-struct SearchArgs {
-    /// The width of the beam search; 1 is greedy
-    #[arg(long, value_name = "N")]
-    beam: Option<usize>,
-    /// The fewest new tokens for a sentence
-    #[arg(long, value_name = "N")]
-    min_tokens: Option<usize>,
-    /// The most new tokens for a sentence
-    #[arg(long, value_name = "N")]
-    max_tokens: Option<usize>,
-    /// Higher favours longer translations
-    #[arg(long, value_name = "X", allow_negative_numbers = true)]
-    length_penalty: Option<f32>,
-    /// true, false or never, as in transformers
-    #[arg(long, value_name = "BOOL")]
-    early_stopping: Option<EarlyStopping>,
-}
-
-impl ModelArgs {
-    /// Loads the model, and says on standard error which it is and where it runs.
-    pub fn load(&self) -> Result<Translator> {
-        let translator = Translator::with_options(&Options {
-            from: self.from.clone(),
-            to: self.to.clone(),
-            model: self.model.clone(),
-            device: self.device.clone(),
-            kernels: self.kernels,
-            precision: self.precision,
-            beams: self.search.beam,
-            min_tokens: self.search.min_tokens,
-            max_tokens: self.search.max_tokens,
-            length_penalty: self.search.length_penalty,
-            early_stopping: self.search.early_stopping,
-            batch: self.batch,
-            memory: self.memory.map(|size| size.as_u64()),
-            raw: self.raw,
-            on_download: Some(progress::downloads()),
-        })?;
-        eprintln!("{} on {}", translator.model(), translator.device());
-        Ok(translator)
-    }
+pub struct IoArgs {
+    /// The input's encoding, unless it starts with a byte order mark
+    #[arg(long, default_value = "utf-8")]
+    pub encoding: String,
+    /// Write one line of JSON for each result
+    #[arg(long)]
+    pub json: bool,
+    /// End standard error with a line of JSON: times, speed and memory
+    #[arg(long)]
+    pub stats: bool,
 }

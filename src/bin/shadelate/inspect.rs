@@ -12,7 +12,10 @@ use shadelate::{
     text::Lines,
 };
 
-use crate::args::{CheckArgs, ModelArgs, ProfileArgs};
+use crate::{
+    args::{CheckArgs, ProfileArgs},
+    options::TranslatorArgs,
+};
 
 const SAMPLE: &str = "The committee will meet again on Thursday to discuss the new budget for the city's schools.";
 
@@ -61,7 +64,7 @@ pub fn profile(args: &ProfileArgs) -> Result<()> {
         }
         None => vec![SAMPLE.to_owned()],
     };
-    let profile = Profile::record(&mut args.model.load()?, &lines)?;
+    let profile = Profile::record(&mut args.translator.load()?, &lines)?;
     if let Some(path) = &args.trace {
         fs::write(path, profile.trace()).with_context(|| format!("cannot write {}", path.display()))?;
     }
@@ -69,7 +72,7 @@ pub fn profile(args: &ProfileArgs) -> Result<()> {
     Ok(if args.each_layer { write!(out, "{profile:#}") } else { write!(out, "{profile}") }?)
 }
 
-pub fn tune(args: &ModelArgs) -> Result<()> {
+pub fn tune(args: &TranslatorArgs) -> Result<()> {
     let path = inspect::tune(&args.load()?, |trial| {
         let ((built_in, before), (winner, after)) = (trial.built_in, trial.winner);
         let gain =

@@ -1,10 +1,15 @@
 //! The `shadelate` command: arguments in, library calls out.
 
 mod args;
+mod input;
 mod inspect;
+mod options;
 mod output;
 mod progress;
+mod read;
+mod report;
 mod translate;
+mod write;
 
 use std::{io::Write, process::ExitCode};
 
@@ -25,6 +30,12 @@ fn main() -> ExitCode {
 
     let outcome = match Cli::parse().command {
         Command::Translate(args) => translate::run(&args),
+        Command::Generate(args) => write::generate(&args),
+        Command::Chat { system, args } => write::chat(&args, system),
+        Command::Summarize(args) => write::summarize(&args),
+        Command::FillMask { top_k, args } => read::fill_mask(&args, top_k),
+        Command::Embed(args) => read::embed(&args),
+        Command::Score { given, languages, args } => read::score(&args, &languages, given.as_deref()),
         Command::Devices => devices(),
         Command::Check(args) => inspect::check(&args),
         Command::Profile(args) => inspect::profile(&args),

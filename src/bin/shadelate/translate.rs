@@ -9,13 +9,12 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
-use serde::Serialize;
 use shadelate::{
-    Error, Stats, Translation,
+    Error,
     text::{Line, Lines},
 };
 
-use crate::{args::TranslateArgs, output::Output, progress};
+use crate::{args::TranslateArgs, output::Output, progress, report};
 
 /// Files shorter than this are done before a bar would be read.
 const LONG_INPUT_BYTES: u64 = 2000;
@@ -26,13 +25,13 @@ type Origin = (Arc<str>, Option<Line>);
 pub fn run(args: &TranslateArgs) -> Result<()> {
     let files = if args.files.is_empty() { vec![PathBuf::from("-")] } else { args.files.clone() };
     let total_bytes = check_inputs(&files, args)?;
-    let mut translator = args.model.load()?;
+    let mut translator = args.translator.load()?;
     let mut output = Output::open(args.output.as_deref())?;
 
     // On a terminal, the translations themselves show the progress.
     let shows_bar = total_bytes >= LONG_INPUT_BYTES && (args.output.is_some() || !io::stdout().is_terminal());
     let bar = if shows_bar { progress::bar("translating", total_bytes) } else { ProgressBar::hidden() };
-    let encoding = args.encoding.clone();
+    let encoding = args.io.encoding.clone();
     let lines = files.into_iter().flat_map(move |file| read(&file, &encoding));
     let mut last_ending = None;
     let work = translator.translate_stream(lines, |(file, line), translation| {
@@ -51,27 +50,20 @@ pub fn run(args: &TranslateArgs) -> Result<()> {
             Some("") => "\n",
             _ => "",
         };
-        let text = if args.json { json(&translation)? } else { format!("{lead}{}{}", translation.text, line.ending) };
+        let text = match args.io.json {
+            true => report::json(&translation)?,
+            false => format!("{lead}{}{}", report::plain(&translation), line.ending),
+        };
         output.write(&text).context("cannot write the translation")
     });
     drop(bar);
     output.close(work)?;
-
-    if args.stats {
-        #[derive(Serialize)]
-        struct Report {
-            #[serde(flatten)]
-            stats: Stats,
-            peak_rss_mb: Option<u64>,
-        }
-        eprintln!("{}", serde_json::to_string(&Report { stats: translator.stats(), peak_rss_mb: peak_rss_mb() })?);
-    }
-    Ok(())
+    report::finished(translator.stats(), &args.io)
 }
 
 /// Finds mistakes in the arguments before a model is downloaded. Returns the size of the input.
 fn check_inputs(files: &[PathBuf], args: &TranslateArgs) -> Result<u64> {
-    Lines::new(io::empty(), &args.encoding)?;
+    Lines::new(io::empty(), &args.io.encoding)?;
     let output = args.output.as_ref().and_then(|path| fs::canonicalize(path).ok());
     let mut bytes = 0;
     for file in files.iter().filter(|file| *file != "-") {
@@ -98,29 +90,4 @@ fn read(file: &Path, encoding: &str) -> impl Iterator<Item = (Origin, Result<Str
         .flatten()
         .chain(failure)
         .map(move |line| ((Arc::clone(&name), line.clone().ok()), line.map(|line| line.text)))
-}
-
-fn json(translation: &Translation) -> Result<String> {
-    #[derive(Serialize)]
-    struct Record<'a> {
-        text: &'a str,
-        output_ids: &'a [u32],
-        score: Option<f32>,
-    }
-    let Translation { text, output_ids, score, .. } = translation;
-    Ok(serde_json::to_string(&Record { text, output_ids, score: *score })? + "\n")
-}
-
-#[cfg(unix)]
-fn peak_rss_mb() -> Option<u64> {
-    let mut usage = std::mem::MaybeUninit::uninit();
-    // SAFETY: getrusage fills the structure when it returns zero.
-    let usage = unsafe { (libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr()) == 0).then(|| usage.assume_init()) }?;
-    // Apple counts bytes, and the others KiB.
-    Some(usage.ru_maxrss as u64 >> if cfg!(target_vendor = "apple") { 20 } else { 10 })
-}
-
-#[cfg(not(unix))]
-fn peak_rss_mb() -> Option<u64> {
-    None
 }

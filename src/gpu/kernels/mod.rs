@@ -14,7 +14,7 @@ use super::{
     source::{Literal, Shader},
     technique::precision,
 };
-use crate::graph::{Attention, Graph, Keys, Op};
+use crate::graph::{Attention, Graph, Keys, Op, Precision};
 
 /// How many workgroups a number of rows needs.
 #[derive(Debug, Clone, Copy)]
@@ -57,8 +57,11 @@ impl Job<'_> {
         if !self.has("weights") {
             return kernel;
         }
+        let precision = precision(self.graph, self.op);
+        let wide = matches!((technique, precision), (Some(Technique::Simd { .. }), Precision::F32))
+            && self.gpu.device.features().contains(wgpu::Features::SHADER_INT64);
         kernel
-            .choose("precision", precision(self.graph, self.op))
+            .choose("precision", format!("{precision}{}", if wide { "_wide" } else { "" }))
             .with("INPUTS", self.width("weights"))
             .with("QUADS", self.width("weights").div_ceil(4))
             .with("FIRST_FEATURE", self.features.start)
@@ -83,6 +86,7 @@ impl Job<'_> {
     fn with_attention(&self, kernel: Kernel, attention: Attention) -> Kernel {
         kernel
             .with("HEADS", attention.heads)
+            .with("KEY_HEADS", attention.key_heads)
             .with("HEAD_SIZE", attention.head_size)
             .with("SCALE", attention.scale)
             .with("CAUSAL", attention.keys == Keys::Causal)

@@ -10,44 +10,68 @@ impl Job<'_> {
     pub(super) fn search(&self) -> Kernel {
         let file = &format!("search/{}", self.op.name());
         let chunks = self.width("logits").div_ceil(CHUNK);
-        let over_logits = |kernel: Kernel, rules: &Rules| {
-            kernel
-                .with("VOCABULARY", self.width("logits"))
-                .with("CHUNK", CHUNK)
-                .with("CHUNKS", chunks)
-                .with("BANNED", [&rules.banned[..], &[NO_TOKEN]].concat())
-                .with("BANNED_COUNT", rules.banned.len())
-                .with("RENORMALIZE", rules.renormalize)
+        let over_logits = |kernel: Kernel| {
+            kernel.with("VOCABULARY", self.width("logits")).with("CHUNK", CHUNK).with("CHUNKS", chunks)
         };
-        let over_state = |kernel: Kernel, layout: &Layout, rules: &Rules| {
-            kernel
-                .with("BEAMS", layout.beams)
-                .with("MAX_TOKENS", layout.max_tokens)
-                .with("MAX_SOURCE", layout.max_source)
-                .with("END_TOKEN", rules.end_token)
+        let choosing = |threads| {
+            over_logits(Kernel::per_tile(file, threads, 1, 1)).with("CANDIDATES", self.width("candidates") / 2)
         };
         match self.op {
             Op::Patch { .. } => Kernel::per_item(file, 1),
             Op::Schedule { layout, rules, .. } => {
                 let threads = self.team(layout.slots.next_power_of_two().clamp(32, 256));
-                over_state(Kernel::per_tile(file, threads, usize::MAX, 1), layout, rules)
+                Kernel::per_tile(file, threads, usize::MAX, 1)
+                    .with_layout(layout)
                     .with("SLOTS", layout.slots)
                     .with("SLOT_WORDS", layout.slot_words())
                     .with("CELLS_OFFSET", layout.cells_offset())
-                    .with("START_TOKEN", rules.start_token)
                     .with("LAST_TOKEN", rules.last_token.unwrap_or(NO_TOKEN))
             }
-            Op::Summarize { rules, .. } => over_logits(Kernel::per_item(file, chunks), rules),
-            Op::TopK { rules, .. } => over_logits(Kernel::per_tile(file, self.team(256), 1, 1), rules)
-                .with("CANDIDATES", self.width("candidates") / 2),
-            Op::BeamStep { layout, rules, .. } => {
-                over_state(Kernel::per_tile(file, 64, layout.beams, 1), layout, rules)
-                    .with("CANDIDATES", layout.candidates())
-                    .with("DEAD_BEAM", DEAD_BEAM)
-                    .with("LENGTH_PENALTY", rules.length_penalty)
-                    .with("EARLY_STOPPING", rules.early_stopping as u32)
-            }
+            Op::Penalize { layout, penalties, .. } => over_logits(Kernel::per_item(file, chunks))
+                .with("LINES_WORDS", layout.lines_words())
+                .with("HAS_SUMMARIES", self.has("summaries"))
+                .with("REPETITION", penalties.repetition)
+                .with("NGRAM", penalties.ngram),
+            Op::Summarize { rules, only_best, .. } => over_logits(Kernel::per_item(file, chunks))
+                .with_bans(rules)
+                .with("RENORMALIZE", rules.renormalize)
+                .with("ONLY_BEST", *only_best),
+            Op::TopK { rules, .. } => choosing(self.team(256)).with_bans(rules),
+            // It goes over the logits many times, and old software drivers cut long loops short.
+            Op::Sample { rules, sampling, .. } => choosing(self.team(256).max(64))
+                .with_bans(rules)
+                .with("TEMPERATURE", sampling.temperature)
+                .with("TOP_K", sampling.top_k)
+                .with("TOP_P", sampling.top_p),
+            Op::TokenScore { .. } => choosing(self.team(256)),
+            Op::BeamStep { layout, rules, .. } => Kernel::per_tile(file, 64, layout.beams, 1)
+                .with_layout(layout)
+                .with_end_tokens(rules)
+                .with("CANDIDATES", rules.candidates(layout.beams))
+                .with("DEAD_BEAM", DEAD_BEAM)
+                .with("LENGTH_PENALTY", rules.length_penalty)
+                .with("EARLY_STOPPING", rules.early_stopping as u32),
             other => unreachable!("{} is no search op", other.name()),
         }
+    }
+}
+
+impl Kernel {
+    fn with_end_tokens(self, rules: &Rules) -> Self {
+        self.with("END_TOKENS", [&rules.end_tokens[..], &[NO_TOKEN]].concat()).with("END_COUNT", rules.end_tokens.len())
+    }
+
+    fn with_bans(self, rules: &Rules) -> Self {
+        self.with_end_tokens(rules)
+            .with("BANNED", [&rules.banned[..], &[NO_TOKEN]].concat())
+            .with("BANNED_COUNT", rules.banned.len())
+    }
+
+    fn with_layout(self, layout: &Layout) -> Self {
+        self.with("BEAMS", layout.beams)
+            .with("KEPT", layout.kept)
+            .with("MAX_LENGTH", layout.max_length)
+            .with("MAX_TOKENS", layout.max_tokens)
+            .with("MAX_SOURCE", layout.max_source.max(1))
     }
 }

@@ -1,7 +1,7 @@
 //! The kernels of `shaders/stages/` and `shaders/probes/`.
 
 use super::{Job, Kernel};
-use crate::graph::{NormKind, Op, PROBE_CHAINS, PROBE_LENGTH};
+use crate::graph::{NormKind, Op, PROBE_CHAINS, PROBE_LENGTH, Pooling};
 
 impl Job<'_> {
     pub(super) fn stage(&self) -> Option<Kernel> {
@@ -11,6 +11,11 @@ impl Job<'_> {
         Some(match *self.op {
             Op::Embed { scale, .. } => elementwise("out").with("SCALE", scale),
             Op::PositionalAdd { .. } | Op::CacheWrite { .. } => elementwise("x"),
+            Op::Rotary { .. } => Kernel::per_item(file, (self.width("q") + self.width("keys")) / 2)
+                .with("HEAD_SIZE", self.width("angles"))
+                .with("HEADS", self.width("q") / self.width("angles"))
+                .with("KEY_HEADS", self.width("keys") / self.width("angles")),
+            Op::Pool { pooling, .. } => elementwise("out").with("TAKE_MAX", pooling == Pooling::Max),
             Op::Residual { .. } => elementwise("stream"),
             Op::Concat { .. } => elementwise("out").with("LEFT_WIDTH", self.width("left")),
             Op::Norm { norm, .. } => Kernel::per_tile(file, self.team(128), 1, 1)

@@ -6,7 +6,7 @@ use crate::{
     graph::{Attention, Keys, Op, Span, TensorId},
     inspect::{
         Case,
-        case::{Draft, rounding},
+        case::{Draft, GUARD_ROWS, rounding},
     },
 };
 
@@ -17,6 +17,8 @@ pub struct AttentionShape {
     pub sequences: Vec<[usize; 2]>,
     /// How many heads a row has.
     pub heads: usize,
+    /// How many of them share a head of the keys.
+    pub group: usize,
     /// Elements in a head.
     pub head_size: usize,
     /// Which keys a row sees.
@@ -42,7 +44,7 @@ impl AttentionShape {
     }
 
     fn new(sequences: Vec<[usize; 2]>, [heads, head_size]: [usize; 2], keys: Keys, relative_bias: bool) -> Self {
-        Self { sequences, heads, head_size, keys, relative_bias, sharpness: 3.0 }
+        Self { sequences, heads, group: 1, head_size, keys, relative_bias, sharpness: 3.0 }
     }
 
     /// Fused attention, dispatched for exactly its rows.
@@ -59,7 +61,7 @@ impl AttentionShape {
 
     /// `make` also gets the width of all heads.
     fn build(&self, random: &mut Rng, make: impl Fn(&mut Problem, usize) -> Op) -> Case {
-        let Self { heads, head_size, keys, sharpness, .. } = *self;
+        let Self { heads, group, head_size, keys, sharpness, .. } = *self;
         let [rows, cell_count] = [0, 1].map(|part| self.sequences.iter().map(|sequence| sequence[part]).sum::<usize>());
         let [sharing, max_keys] =
             [0, 1].map(|part| self.sequences.iter().map(|sequence| sequence[part]).fold(1, usize::max));
@@ -80,12 +82,13 @@ impl AttentionShape {
         }
         let width = heads * head_size;
         let mut cache = |name| {
-            let values = [draft.noise(cell_count * width, 1.0), vec![f32::NAN; width]].concat();
-            draft.graph.constant(name, [cell_count + 1, width], &values)
+            let values = [draft.noise(cell_count * width / group, 1.0), vec![f32::NAN; width / group]].concat();
+            draft.graph.constant(name, [cell_count + 1, width / group], &values)
         };
         let (key_cache, values) = (cache("keys"), cache("values"));
         let attention = Attention {
             heads,
+            key_heads: heads / group,
             head_size,
             scale: (head_size as f32).powf(-0.5),
             keys,
@@ -120,6 +123,7 @@ fn shapes(random: &mut Rng) -> Vec<AttentionShape> {
             sharpness: 200.0,
             ..AttentionShape::new(vec![[5, 140], [2, 9]], [1, 128], Keys::Source, false)
         },
+        AttentionShape { group: 3, ..AttentionShape::new(vec![[19, 45], [1, 70]], [6, 8], Keys::Causal, true) },
         AttentionShape::new(vec![[18, 20]], [1, 256], Keys::Causal, false),
     ]
 }
@@ -160,6 +164,20 @@ pub fn cross_attention(random: &mut Rng) -> Vec<Case> {
         let Problem { q, keys, values, attention, .. } = *problem;
         Op::CrossAttention { q, keys, values, attention, out: problem.draft.output("out", width) }
     })
+}
+
+pub fn rotary(random: &mut Rng) -> Vec<Case> {
+    let any = [random.usize(1..20), random.usize(1..6), 1, 2 * random.usize(1..30)];
+    let case = |[rows, heads, key_heads, head_size]: [usize; 4]| {
+        let mut draft = Draft::new(rows, random);
+        draft.rows.iter_mut().for_each(|row| row.position = draft.random.u32(..9));
+        let q = draft.updated("q", heads * head_size);
+        let cached = draft.noise((rows + GUARD_ROWS) * key_heads * head_size, 1.0);
+        let keys = draft.filled("keys", key_heads * head_size, cached, 0.0);
+        let op = Op::Rotary { q, keys, angles: draft.constant("angles", [9, head_size], 1.0) };
+        draft.finish(format!("{rows} rows, {heads} and {key_heads} heads of {head_size}"), [op], rounding(2))
+    };
+    [[1, 1, 1, 2], any, [5, 9, 3, 64]].map(case).into()
 }
 
 pub fn softmax(random: &mut Rng) -> Vec<Case> {

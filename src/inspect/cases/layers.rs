@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use crate::{
-    graph::{Activation, Dense, Norm, NormKind, Op, Precision, TensorId},
+    graph::{Activation, Dense, Norm, NormKind, Op, Pooling, Precision, Span, TensorId},
     inspect::{
         Case,
         case::{Draft, rounding},
@@ -45,6 +45,18 @@ pub fn positional_add(random: &mut Rng) -> Vec<Case> {
         let (x, positions) = (draft.input("x", width, 1.0), draft.constant("positions", [9, width], 1.0));
         (Op::PositionalAdd { x, positions, out: draft.output("out", width) }, rounding(0))
     })
+}
+
+pub fn pool(random: &mut Rng) -> Vec<Case> {
+    let cases = |pooling| {
+        over_shapes(random, |draft, width, _| {
+            let spans = [(3, 37), (39, 1), (0, 2)].map(|(first, count)| Span { first, count });
+            draft.rows.iter_mut().zip(spans.into_iter().cycle()).for_each(|(row, span)| row.own = span);
+            let x = draft.constant("x", [41, width], 2.0);
+            (Op::Pool { x, pooling, out: draft.output("out", width) }, rounding(37))
+        })
+    };
+    [Pooling::Mean, Pooling::Max].into_iter().flat_map(cases).collect()
 }
 
 pub fn norm(random: &mut Rng) -> Vec<Case> {

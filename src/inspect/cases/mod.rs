@@ -3,6 +3,7 @@
 mod attention;
 mod layers;
 mod products;
+mod ranking;
 mod search;
 
 pub use attention::AttentionShape;
@@ -21,6 +22,8 @@ const BOTH: &[Class] = &[Class::Discrete, Class::Software];
 pub const PLAIN: &[(&str, Maker, &[Class])] = &[
     ("embed", layers::embed, ANY),
     ("positional_add", layers::positional_add, ANY),
+    ("rotary", attention::rotary, ANY),
+    ("pool", layers::pool, ANY),
     ("norm", layers::norm, BOTH),
     ("linear", layers::linear, ANY),
     ("ffn", layers::ffn, ANY),
@@ -34,8 +37,11 @@ pub const PLAIN: &[(&str, Maker, &[Class])] = &[
     ("cross_attention", attention::cross_attention, BOTH),
     ("multiply_add", layers::multiply_add, ANY),
     ("patch", search::patch, ANY),
-    ("summarize", search::summarize, ANY),
-    ("top_k", search::top_k, BOTH),
+    ("summarize", ranking::summarize, ANY),
+    ("top_k", ranking::top_k, BOTH),
+    ("sample", ranking::sample, BOTH),
+    ("token_score", ranking::token_score, BOTH),
+    ("penalize", ranking::penalize, ANY),
     ("schedule", search::schedule, BOTH),
     ("beam_step", search::beam_step, ANY),
 ];

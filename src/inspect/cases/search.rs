@@ -1,4 +1,4 @@
-//! Cases for the search ops.
+//! Cases for the ops that move the search state along.
 
 use std::sync::Arc;
 
@@ -18,15 +18,12 @@ use crate::{
 const END: u32 = 1;
 
 fn rules() -> Rules {
-    Rules {
-        start_token: 2,
-        end_token: END,
-        last_token: None,
-        banned: Arc::new([]),
-        renormalize: false,
-        length_penalty: 1.0,
-        early_stopping: EarlyStopping::WhenFull,
-    }
+    Rules { end_tokens: Arc::new([END]), early_stopping: EarlyStopping::WhenFull, ..Rules::default() }
+}
+
+/// With room for prompts of up to four tokens.
+fn layout(slots: usize, beams: usize, max_tokens: usize) -> Layout {
+    Layout { slots, beams, kept: beams.div_ceil(2), max_length: max_tokens + 3, max_tokens, max_source: 9 }
 }
 
 pub fn patch(random: &mut Rng) -> Vec<Case> {
@@ -44,48 +41,6 @@ pub fn patch(random: &mut Rng) -> Vec<Case> {
     [1, 64, 65, 300].map(case).into()
 }
 
-/// Seven rows of logits: plain, tied, large, with a ban, with a forced token, with a NaN, and with an
-/// infinity. The likeliest tokens are banned, crowd into one chunk, and end the row.
-fn ranking(random: &mut Rng, with_top_k: bool) -> Vec<Case> {
-    let any = random.usize(70..3000);
-    let case = |(vocabulary, candidates, renormalize): (usize, usize, bool)| {
-        let mut draft = Draft::new(7, random);
-        let mut logits = draft.noise(7 * vocabulary, 8.0);
-        for (index, (row, logits)) in draft.rows.iter_mut().zip(logits.chunks_mut(vocabulary)).enumerate() {
-            (row.forced_token, row.banned_token) =
-                (if index == 4 { 3 } else { NO_TOKEN }, if index == 3 { END } else { NO_TOKEN });
-            for token in [0, END as usize, 2, 4, vocabulary - 2, vocabulary - 1] {
-                logits[token] = 9.0 + logits[token] / 8.0;
-            }
-            match index {
-                1 => logits.iter_mut().for_each(|logit| *logit = logit.round().min(7.0)),
-                2 => logits.iter_mut().for_each(|logit| *logit = *logit * 30.0 - 900.0),
-                5 => logits[vocabulary - 1] = f32::NAN,
-                6 => logits[vocabulary / 2] = f32::INFINITY,
-                _ => {}
-            }
-        }
-        let rules = Rules { banned: Arc::new([0, vocabulary as u32 - 2]), renormalize, ..rules() };
-        let logits = draft.filled("logits", vocabulary, logits, f32::NAN);
-        let summaries = draft.words("summaries", [7 + GUARD_ROWS, Summary::row_words(vocabulary)], Vec::new());
-        let mut ops = vec![Op::Summarize { logits, rules: rules.clone(), summaries }];
-        if with_top_k {
-            let candidates = draft.words("candidates", [7 + GUARD_ROWS, 2 * candidates], Vec::new());
-            ops.push(Op::TopK { logits, summaries, rules, candidates });
-        }
-        draft.finish(format!("top {candidates} of {vocabulary}, renormalize {renormalize}"), ops, rounding(vocabulary))
-    };
-    [(8, 8, false), (33, 1, true), (64, 8, false), (any, 64, true), (53_017, 8, false)].map(case).into()
-}
-
-pub fn summarize(random: &mut Rng) -> Vec<Case> {
-    ranking(random, false)
-}
-
-pub fn top_k(random: &mut Rng) -> Vec<Case> {
-    ranking(random, true)
-}
-
 /// Sentences about to start, in two slots of every three, with all sorts of limits.
 fn starting_state(layout: Layout, random: &mut Rng) -> Vec<u32> {
     let mut state = vec![0; layout.slots * layout.slot_words()];
@@ -97,7 +52,9 @@ fn starting_state(layout: Layout, random: &mut Rng) -> Vec<u32> {
             source_length: random.u32(1..=layout.max_source as u32),
             min_tokens: if slot == 0 { max_tokens - 1 } else { random.u32(..4) },
             max_tokens,
-            forced_count: random.u32(..3),
+            prompt_length: if slot == 0 { 4 } else { random.u32(1..=4) },
+            first_token: if random.bool() { random.u32(2..20) } else { NO_TOKEN },
+            seed: random.u32(..1000),
             ..Progress::default()
         };
         sentence.scores.fill(DEAD_BEAM);
@@ -122,10 +79,10 @@ fn search(layout: Layout, rules: Rules, broken: bool, random: &mut Rng) -> Case 
     }
     let table =
         draft.graph.tensor("table", [vocabulary; 2], Contents::Weights(Values::Given(table.into()), Precision::F32));
-    let positions = draft.constant("positions", [layout.max_tokens, vocabulary], 3.0);
+    let positions = draft.constant("positions", [layout.max_length, vocabulary], 3.0);
     let [x, logits] = ["x", "logits"].map(|name| draft.graph.words(name, [rows + GUARD_ROWS, vocabulary]));
     let summaries = draft.words("summaries", [rows + GUARD_ROWS, Summary::row_words(vocabulary)], Vec::new());
-    let candidates = draft.words("candidates", [rows + GUARD_ROWS, 2 * layout.candidates()], Vec::new());
+    let candidates = draft.words("candidates", [rows + GUARD_ROWS, 2 * rules.candidates(layout.beams)], Vec::new());
     let name = format!(
         "{} slots of {} beams, {:?}, length penalty {}",
         layout.slots, layout.beams, rules.early_stopping, rules.length_penalty
@@ -134,7 +91,7 @@ fn search(layout: Layout, rules: Rules, broken: bool, random: &mut Rng) -> Case 
         Op::Schedule { sentences, outcomes, layout, rules: rules.clone() },
         Op::Embed { table, scale: 2.0, out: x },
         Op::PositionalAdd { x, positions, out: logits },
-        Op::Summarize { logits, rules: rules.clone(), summaries },
+        Op::Summarize { logits, rules: rules.clone(), only_best: false, summaries },
         Op::TopK { logits, summaries, rules: rules.clone(), candidates },
         Op::BeamStep { candidates, sentences, outcomes, layout, rules },
     ];
@@ -142,9 +99,9 @@ fn search(layout: Layout, rules: Rules, broken: bool, random: &mut Rng) -> Case 
 }
 
 pub fn schedule(random: &mut Rng) -> Vec<Case> {
-    let case = |(slots, beams, last_token)| {
-        let layout = Layout { slots, beams, max_tokens: 5, max_source: 9 };
-        Case { steps: 3, ..search(layout, Rules { last_token, ..rules() }, false, random) }
+    let case = |(slots, beams, last_token)| Case {
+        steps: 3,
+        ..search(layout(slots, beams, 5), Rules { last_token, ..rules() }, false, random)
     };
     [(1, 1, None), (33, 3, Some(END)), (600, 1, Some(7))].map(case).into()
 }
@@ -162,8 +119,9 @@ pub fn beam_step(random: &mut Rng) -> Vec<Case> {
     ];
     let case = |(index, (slots, beams, max_tokens, early_stopping, length_penalty)): (usize, _)| {
         let last_token = (index % 2 == 1).then_some(END);
-        let rules = Rules { early_stopping, length_penalty, last_token, banned: Arc::new([0]), ..rules() };
-        search(Layout { slots, beams, max_tokens, max_source: 3 }, rules, index == 2, random)
+        let end_tokens = [&[END][..], &[END], &[], &[END, 9]][index % 4].into();
+        let rules = Rules { end_tokens, early_stopping, length_penalty, last_token, banned: Arc::new([0]), ..rules() };
+        search(layout(slots, beams, max_tokens), rules, index == 2, random)
     };
     plans.into_iter().enumerate().map(case).collect()
 }

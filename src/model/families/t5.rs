@@ -1,10 +1,11 @@
 //! T5, and T5 1.1 with its gated feed-forward network and untied head.
 
+use super::{activation, activation_named, head_weights};
 use crate::{
     Result,
     checkpoint::{Config, Tensors},
     graph::NormKind,
-    model::{AttentionNames, FfnNames, Model, Placement, Positions, Stack},
+    model::description::{AttentionNames, Biases, FfnNames, Head, Model, Placement, Positions, Stack},
 };
 
 const SELF_ATTENTION: AttentionNames = AttentionNames {
@@ -41,23 +42,23 @@ pub fn describe(config: &Config, tensors: &Tensors) -> Result<Model> {
     let network = config.or("feed_forward_proj", "relu".to_owned())?;
     let gated = config.or("is_gated_act", network.starts_with("gated-"))?;
     let implied = if network == "gated-gelu" { "gelu_new" } else { network.trim_start_matches("gated-") };
-    let activation = super::activation(implied).ok_or_else(|| config.unsupported("feed_forward_proj"))?;
-    let activation = match config.get::<String>("dense_act_fn")? {
-        Some(name) => super::activation(&name).ok_or_else(|| config.unsupported("dense_act_fn"))?,
-        None => activation,
-    };
+    activation_named(implied).ok_or_else(|| config.unsupported("feed_forward_proj"))?;
+    let heads = config.size("num_heads", 8)?;
 
     let stack = |side: &str, layers, cross_attention, ffn| -> Result<Stack> {
         Ok(Stack {
             embedding: tensors.untie(&format!("{side}.embed_tokens.weight"), "shared.weight")?,
+            embedding_norm: None,
             vocabulary: config.size("vocab_size", 32128)?,
             positions: Positions::Relative {
                 table: format!("{side}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"),
                 buckets: config.size("relative_attention_num_buckets", 32)?,
                 max_distance: config.size("relative_attention_max_distance", 128)?,
             },
+            max_positions: None,
             layers,
-            heads: config.size("num_heads", 8)?,
+            heads,
+            key_heads: heads,
             head_size: config.size("d_kv", 64)?,
             hidden: config.size("d_ff", 2048)?,
             score_scale: 1.0,
@@ -72,19 +73,19 @@ pub fn describe(config: &Config, tensors: &Tensors) -> Result<Model> {
     let decoder = stack("decoder", decoder_layers, Some(CROSS_ATTENTION), ffn!("layer.2", gated))?;
     // transformers 5 saves an untied head as tied but unscaled; `untie` then finds it all the same.
     let tied = config.or("tie_word_embeddings", true)?;
+    let head = head_weights(tensors, tied, "lm_head.weight", &decoder.embedding)?;
+    let scale = if config.or("scale_decoder_outputs", tied)? { (width as f32).powf(-0.5) } else { 1.0 };
 
     Ok(Model {
         width,
         norm: NormKind::Rms,
         epsilon: config.or("layer_norm_epsilon", 1e-6)?,
         placement: Placement::Before,
-        activation,
-        biases: false,
+        activation: activation(config, "dense_act_fn", implied)?,
+        biases: Biases::NONE,
         embedding_scale: 1.0,
-        head: if tied { tensors.untie("lm_head.weight", &decoder.embedding)? } else { "lm_head.weight".into() },
-        head_bias: None,
-        head_scale: if config.or("scale_decoder_outputs", tied)? { (width as f32).powf(-0.5) } else { 1.0 },
-        encoder: stack("encoder", layers, None, ffn!("layer.1", gated))?,
-        decoder,
+        encoder: Some(stack("encoder", layers, None, ffn!("layer.1", gated))?),
+        decoder: Some(decoder),
+        head: Head { scale, ..Head::plain(head) },
     })
 }

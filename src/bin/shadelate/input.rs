@@ -1,0 +1,51 @@
+//! The text of the commands that take it as an argument or from standard input.
+
+use std::{
+    io::{self, BufReader},
+    sync::mpsc,
+    time::Duration,
+};
+
+use anyhow::{Result, ensure};
+use shadelate::text::{Lines, MAX_LINE_BYTES};
+
+use crate::args::ReadArgs;
+
+const MOST_LINES_AT_ONCE: usize = 1024;
+
+type LineSource = Box<dyn Iterator<Item = shadelate::Result<String>> + Send>;
+
+impl ReadArgs {
+    pub fn lines(&self) -> Result<LineSource> {
+        Ok(match &self.text {
+            Some(text) if text.is_empty() => Box::new([Ok(String::new())].into_iter()),
+            Some(text) => Box::new(text.lines().map(|line| Ok(line.to_owned())).collect::<Vec<_>>().into_iter()),
+            None => Box::new(Lines::new(BufReader::new(io::stdin()), &self.io.encoding)?.map(|line| Ok(line?.text))),
+        })
+    }
+
+    /// The argument as it is, or the lines of standard input without the last one's ending.
+    pub fn whole(&self) -> Result<String> {
+        if let Some(text) = &self.text {
+            return Ok(text.clone());
+        }
+        let mut text = String::new();
+        for line in self.lines()? {
+            text += &(line? + "\n");
+            ensure!(text.len() <= MAX_LINE_BYTES, "the input is longer than {} MiB", MAX_LINE_BYTES >> 20);
+        }
+        text.pop();
+        Ok(text)
+    }
+
+    /// The lines that have come so far, again and again. An error is the last of all.
+    pub fn batches(&self) -> Result<impl Iterator<Item = Vec<shadelate::Result<String>>>> {
+        let (lines, (sender, receiver)) = (self.lines()?, mpsc::sync_channel(MOST_LINES_AT_ONCE));
+        // It is not joined, since it may be waiting for input that never comes.
+        std::thread::spawn(move || lines.map(|line| sender.send(line)).all(|sent| sent.is_ok()));
+        Ok(std::iter::from_fn(move || {
+            let soon = std::iter::from_fn(|| receiver.recv_timeout(Duration::from_millis(1)).ok());
+            Some([receiver.recv().ok()?].into_iter().chain(soon).take(MOST_LINES_AT_ONCE).collect())
+        }))
+    }
+}

@@ -1,0 +1,149 @@
+//! The arguments that become the library's options.
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use clap::Args;
+use shadelate::{DeviceChoice, EarlyStopping, Kernels, Options, Precision, Translator};
+
+use crate::{progress, report};
+
+#[derive(Args)]
+pub struct TranslatorArgs {
+    #[command(flatten)]
+    languages: LanguageArgs,
+    #[command(flatten)]
+    model: ModelArgs,
+    #[command(flatten)]
+    search: SearchArgs,
+}
+
+#[derive(Args)]
+pub struct LanguageArgs {
+    /// The source language's code, such as en
+    #[arg(long, value_name = "CODE")]
+    from: Option<String>,
+    /// The target language's code, such as fr
+    #[arg(long, value_name = "CODE")]
+    to: Option<String>,
+}
+
+#[derive(Args)]
+pub struct ModelArgs {
+    /// A hub id or a folder [default: picked by the languages or the command]
+    #[arg(long, value_name = "ID|DIR")]
+    model: Option<String>,
+    /// auto (a hardware GPU, else the CPU), gpu, cpu, or an index or name from `devices`
+    #[arg(long, default_value = "auto")]
+    device: DeviceChoice,
+    /// fused, or staged for one plain shader a stage
+    #[arg(long, default_value = "fused")]
+    kernels: Kernels,
+    /// How to store the weights: f32, f16 or int8
+    #[arg(long, default_value = "f32")]
+    precision: Precision,
+    /// Make each line one model input, with none of the text handling
+    #[arg(long)]
+    raw: bool,
+    /// The most sentences in flight [default: suits the device]
+    #[arg(long, value_name = "N")]
+    batch: Option<usize>,
+    /// The most memory for the key/value cache, such as 512MiB
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<ByteSize>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Search (defaults come from the checkpoint)")]
+pub struct SearchArgs {
+    /// The width of the beam search; 1 is greedy
+    #[arg(long, value_name = "N")]
+    beam: Option<usize>,
+    /// The fewest new tokens for a sentence
+    #[arg(long, value_name = "N")]
+    min_tokens: Option<usize>,
+    /// The most new tokens for a sentence
+    #[arg(long, value_name = "N")]
+    pub max_tokens: Option<usize>,
+    /// Higher favours longer results
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    length_penalty: Option<f32>,
+    /// true, false or never, as in transformers
+    #[arg(long, value_name = "BOOL")]
+    early_stopping: Option<EarlyStopping>,
+    /// Sample, with the logits divided by this; 0 is greedy
+    #[arg(long, value_name = "X")]
+    temperature: Option<f32>,
+    /// Sample among the N likeliest tokens; 0 is all
+    #[arg(long, value_name = "N")]
+    top_k: Option<usize>,
+    /// Sample among the fewest tokens that hold this share of the probability
+    #[arg(long, value_name = "X")]
+    top_p: Option<f32>,
+    /// Make sampling repeatable
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Above 1, discourage tokens that were used before
+    #[arg(long, value_name = "X")]
+    repetition_penalty: Option<f32>,
+    /// Let no run of N tokens come twice; 0 is no ban
+    #[arg(long, value_name = "N", alias = "no-repeat-ngram-size")]
+    no_repeat_ngram: Option<usize>,
+    /// Give the N best results of a beam search, with their scores
+    #[arg(long, value_name = "N")]
+    pub n_best: Option<usize>,
+    /// Text that the output must start with
+    #[arg(long, value_name = "TEXT")]
+    prefix: Option<String>,
+}
+
+impl ModelArgs {
+    pub fn options(&self) -> Options {
+        Options {
+            model: self.model.clone(),
+            device: self.device.clone(),
+            kernels: self.kernels,
+            precision: self.precision,
+            batch: self.batch,
+            memory: self.memory.map(|size| size.as_u64()),
+            raw: self.raw,
+            on_download: Some(progress::downloads()),
+            ..Options::default()
+        }
+    }
+}
+
+impl LanguageArgs {
+    pub fn added_to(&self, options: Options) -> Options {
+        Options { from: self.from.clone(), to: self.to.clone(), ..options }
+    }
+}
+
+impl SearchArgs {
+    pub fn added_to(&self, options: Options) -> Options {
+        Options {
+            beams: self.beam,
+            min_tokens: self.min_tokens,
+            max_tokens: self.max_tokens,
+            length_penalty: self.length_penalty,
+            early_stopping: self.early_stopping,
+            temperature: self.temperature,
+            top_k: self.top_k,
+            top_p: self.top_p,
+            seed: self.seed,
+            repetition_penalty: self.repetition_penalty,
+            no_repeat_ngram: self.no_repeat_ngram,
+            n_best: self.n_best,
+            prefix: self.prefix.clone(),
+            ..options
+        }
+    }
+}
+
+impl TranslatorArgs {
+    pub fn load(&self) -> Result<Translator> {
+        let translator =
+            Translator::with_options(&self.search.added_to(self.languages.added_to(self.model.options())))?;
+        report::loaded(&translator.stats());
+        Ok(translator)
+    }
+}

@@ -1,0 +1,145 @@
+//! The settings and parameters that ops are made of.
+
+use super::TensorId;
+
+/// A function applied to each element. The numbers are those of `shaders/lib/activation.wgsl`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Activation {
+    /// No change.
+    Identity = 0,
+    /// `max(x, 0)`.
+    Relu = 1,
+    /// `x Φ(x)`.
+    Gelu = 2,
+    /// The tanh approximation of GELU.
+    GeluTanh = 3,
+    /// `x sigmoid(x)`, also called SiLU.
+    Swish = 4,
+}
+
+/// The two ways to normalise a row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NormKind {
+    /// To a mean of zero and a variance of one.
+    Layer,
+    /// To a root mean square of one.
+    Rms,
+}
+
+/// A normalisation and its parameters.
+#[derive(Debug, Clone, Copy)]
+pub struct Norm {
+    /// Whether the mean is subtracted.
+    pub kind: NormKind,
+    /// A constant `[1, width]`.
+    pub gain: TensorId,
+    /// A constant `[1, width]`.
+    pub bias: Option<TensorId>,
+    /// Added to the variance.
+    pub epsilon: f32,
+}
+
+/// The normalisation that a [`Product`] can apply to its input.
+#[derive(Debug, Clone, Copy)]
+pub struct RmsNorm {
+    /// A constant `[1, inputs]`.
+    pub gain: TensorId,
+    /// Added to the mean square.
+    pub epsilon: f32,
+}
+
+/// The parameters of `x Wᵀ + bias`.
+#[derive(Debug, Clone, Copy)]
+pub struct Dense {
+    /// A weight matrix `[outputs, inputs]`.
+    pub weights: TensorId,
+    /// A constant `[1, outputs]`.
+    pub bias: Option<TensorId>,
+}
+
+/// Which keys a row attends to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Keys {
+    /// All of [`Row::own`](super::Row::own).
+    Own,
+    /// Those of [`Row::own`](super::Row::own) up to the row's position.
+    Causal,
+    /// All of [`Row::source`](super::Row::source).
+    Source,
+}
+
+/// The settings of multi-head attention.
+#[derive(Debug, Clone, Copy)]
+pub struct Attention {
+    /// How many heads a row has.
+    pub heads: usize,
+    /// How many heads a key or a value has. Each serves an equal run of the row's heads.
+    pub key_heads: usize,
+    /// Elements in a head.
+    pub head_size: usize,
+    /// Multiplies each dot product.
+    pub scale: f32,
+    /// Which keys a row sees.
+    pub keys: Keys,
+    /// The cell table that the rows' spans point into.
+    pub cells: TensorId,
+    /// No span is longer.
+    pub max_keys: usize,
+    /// A constant `[heads, 2 * max distance + 1]`, added to scores by the key's distance.
+    pub relative_bias: Option<TensorId>,
+    /// How many neighbouring rows tend to have the same keys. It affects only speed.
+    pub sharing: usize,
+}
+
+impl Attention {
+    /// Whether [`Op::Attend`](super::Op::Attend) takes heads of this size.
+    pub fn can_fuse(head_size: usize) -> bool {
+        head_size.is_multiple_of(4) && head_size <= 256
+    }
+}
+
+/// What a [`Product`] does with its result.
+#[derive(Debug, Clone, Copy)]
+pub enum Store {
+    /// Replaces the tensor's rows.
+    Write(TensorId),
+    /// Adds to them: a residual connection.
+    Add(TensorId),
+    /// Multiplies them: a gate.
+    Multiply(TensorId),
+    /// Splits the result into parts, and writes keys and values to each row's cell.
+    Cache {
+        /// Takes the first part, if there are three.
+        queries: Option<TensorId>,
+        /// `[cells, width]`.
+        keys: TensorId,
+        /// `[cells, width]`.
+        values: TensorId,
+    },
+}
+
+/// `activation(scale * norm(x) Wᵀ + bias)` in one dispatch. Inputs come in fours.
+#[derive(Debug, Clone, Copy)]
+pub struct Product {
+    /// The input.
+    pub x: TensorId,
+    /// Applied to the input first.
+    pub norm: Option<RmsNorm>,
+    /// The weights and bias.
+    pub dense: Dense,
+    /// Multiplies the sum, before the bias.
+    pub scale: f32,
+    /// Applied last.
+    pub activation: Activation,
+    /// Where the result goes.
+    pub store: Store,
+}
+
+/// How [`Op::Pool`](super::Op::Pool) makes one row of several.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pooling {
+    /// The mean of each column.
+    Mean,
+    /// The largest of each column.
+    Max,
+}

@@ -1,0 +1,145 @@
+//! Cases for the ops between the logits and each row's candidates.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use crate::{
+    graph::{
+        NO_TOKEN, Op, Span, TensorId,
+        search::{Layout, Penalties, Rules, Sampling, Summary},
+    },
+    inspect::{
+        Case,
+        case::{Draft, GUARD_ROWS, POISON, rounding},
+    },
+};
+
+const END: u32 = 1;
+
+/// A draft whose first op summarises its logits.
+struct Ranking {
+    draft: Draft,
+    logits: TensorId,
+    summaries: TensorId,
+    rules: Rules,
+}
+
+impl Ranking {
+    /// The rows of logits are, in turn: plain, tied, large, not to end, forced, with a NaN, and with
+    /// an infinity. The likeliest tokens are banned, crowd into one chunk, and end the row.
+    fn new(rows: usize, vocabulary: usize, renormalize: bool, random: &mut Rng) -> Self {
+        let mut draft = Draft::new(rows, random);
+        let mut logits = draft.noise(rows * vocabulary, 8.0);
+        for (index, (row, logits)) in draft.rows.iter_mut().zip(logits.chunks_mut(vocabulary)).enumerate() {
+            (row.seed, row.position) = (random.u32(..), random.u32(..100));
+            (row.forced_token, row.must_go_on) = (if index == 4 { 3 } else { NO_TOKEN }, u32::from(index % 7 == 3));
+            for token in [0, END as usize, 2, 4, vocabulary - 2, vocabulary - 1] {
+                logits[token] = 9.0 + logits[token] / 8.0;
+            }
+            match index {
+                1 => logits.iter_mut().for_each(|logit| *logit = logit.round().min(7.0)),
+                2 => logits.iter_mut().for_each(|logit| *logit = *logit * 30.0 - 900.0),
+                5 => logits[vocabulary - 1] = f32::NAN,
+                6 => logits[vocabulary / 2] = f32::INFINITY,
+                _ => {}
+            }
+        }
+        let (end_tokens, banned) = (Arc::new([END, 4]), Arc::new([0, vocabulary as u32 - 2]));
+        let logits = draft.filled("logits", vocabulary, logits, f32::NAN);
+        let summaries = draft.words("summaries", [rows + GUARD_ROWS, Summary::row_words(vocabulary)], Vec::new());
+        Self { draft, logits, summaries, rules: Rules { end_tokens, banned, renormalize, ..Rules::default() } }
+    }
+
+    fn candidates(&mut self, count: usize) -> TensorId {
+        self.draft.words("candidates", [self.draft.rows.len() + GUARD_ROWS, 2 * count], Vec::new())
+    }
+
+    fn finish(self, name: &str, then: Option<Op>) -> Case {
+        let Self { draft, logits, summaries, rules } = self;
+        let vocabulary = draft.graph[logits].columns;
+        let name = format!("{name} of {vocabulary}, renormalize {}", rules.renormalize);
+        let first = Op::Summarize { logits, rules, only_best: false, summaries };
+        draft.finish(name, [first].into_iter().chain(then), rounding(vocabulary))
+    }
+}
+
+/// A vocabulary, a number of candidates, and whether to renormalise.
+fn shapes(random: &mut Rng) -> [(usize, usize, bool); 5] {
+    [(8, 8, false), (33, 1, true), (64, 8, false), (random.usize(70..3000), 64, true), (53_017, 8, false)]
+}
+
+pub fn summarize(random: &mut Rng) -> Vec<Case> {
+    let shapes = shapes(random);
+    let case = |(vocabulary, candidates, renormalize)| {
+        let mut ranking = Ranking::new(7, vocabulary, renormalize, random);
+        // A second run, over other logits, must change nothing but the best tokens.
+        let again = (candidates == 8).then(|| {
+            let (logits, summaries) = (ranking.draft.input("penalised", vocabulary, 5.0), ranking.summaries);
+            Op::Summarize { logits, rules: ranking.rules.clone(), only_best: true, summaries }
+        });
+        ranking.finish("chunks", again)
+    };
+    shapes.map(case).into()
+}
+
+pub fn top_k(random: &mut Rng) -> Vec<Case> {
+    let shapes = shapes(random);
+    let case = |(vocabulary, count, renormalize)| {
+        let mut ranking = Ranking::new(7, vocabulary, renormalize, random);
+        let (candidates, Ranking { logits, summaries, rules, .. }) = (ranking.candidates(count), &ranking);
+        let op = Op::TopK { logits: *logits, summaries: *summaries, rules: rules.clone(), candidates };
+        ranking.finish(&format!("top {count}"), Some(op))
+    };
+    shapes.map(case).into()
+}
+
+pub fn token_score(random: &mut Rng) -> Vec<Case> {
+    let shapes = shapes(random);
+    let case = |(vocabulary, ..): (usize, usize, bool)| {
+        let mut ranking = Ranking::new(7, vocabulary, false, random);
+        ranking.draft.rows.iter_mut().for_each(|row| row.forced_token = random.u32(..vocabulary as u32));
+        let (candidates, Ranking { logits, summaries, .. }) = (ranking.candidates(1), &ranking);
+        let op = Op::TokenScore { logits: *logits, summaries: *summaries, candidates };
+        ranking.finish("one", Some(op))
+    };
+    shapes.map(case).into()
+}
+
+pub fn sample(random: &mut Rng) -> Vec<Case> {
+    let any = random.usize(70..600);
+    let plans = [(8, 1.0, 0, 1.0), (33, 9.0, 5, 1.0), (any, 3.0, 0, 0.6), (any, 0.5, 1, 1.0), (4000, 20.0, 50, 0.9)];
+    let case = |(vocabulary, temperature, top_k, top_p)| {
+        let mut ranking = Ranking::new(40, vocabulary, false, random);
+        let (candidates, Ranking { logits, summaries, rules, .. }) = (ranking.candidates(1), &ranking);
+        let sampling = Sampling { temperature, top_k, top_p };
+        let op = Op::Sample { logits: *logits, summaries: *summaries, rules: rules.clone(), sampling, candidates };
+        ranking.finish(&format!("{sampling:?}"), Some(op))
+    };
+    plans.map(case).into()
+}
+
+pub fn penalize(random: &mut Rng) -> Vec<Case> {
+    let plans = [(8, 1.3, 0, false), (33, 1.0, 1, false), (70, 0.7, 2, true), (64, 1.0, 3, true), (9001, 2.0, 4, true)];
+    let case = |(vocabulary, repetition, ngram, by_log_probability): (usize, f32, usize, bool)| {
+        let layout = Layout { slots: 4, beams: 2, kept: 1, max_length: 90, max_tokens: 1, max_source: 1 };
+        let mut draft = Draft::new(8, random);
+        // Few tokens, so that runs of them recur, on both sides of a chunk's edge.
+        let tokens = [0, 31 % vocabulary, 32 % vocabulary, vocabulary - 1].map(|token| token as u32);
+        let state = (0..layout.slots * layout.slot_words()).map(|_| tokens[random.usize(..4)]).collect();
+        for (index, (row, count)) in draft.rows.iter_mut().zip([90, 1, 2, 3, 4, 9, 40, 89]).enumerate() {
+            row.own = Span { first: layout.cells_address(index / 2, index % 2) as u32, count };
+        }
+        let cells = draft.words("sentences", layout.sentences_shape(), state);
+        let values = draft.noise(8 * vocabulary, 4.0);
+        let logits = draft.filled("logits", vocabulary, values, POISON);
+        let summaries = by_log_probability
+            .then(|| draft.words("summaries", [8 + GUARD_ROWS, Summary::row_words(vocabulary)], Vec::new()));
+        let first =
+            summaries.map(|summaries| Op::Summarize { logits, rules: Rules::default(), only_best: false, summaries });
+        let penalties = Penalties { repetition, ngram };
+        let ops = first.into_iter().chain([Op::Penalize { cells, summaries, layout, penalties, logits }]);
+        draft.finish(format!("{penalties:?} of {vocabulary}"), ops, rounding(vocabulary))
+    };
+    plans.map(case).into()
+}

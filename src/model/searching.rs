@@ -1,0 +1,99 @@
+//! The graph of a search: admit sequences, read their sources and prompts, and step until they end.
+
+use super::{
+    Recipe, Search,
+    builder::Builder,
+    layers::{Context, SEQUENCE_SHARING},
+};
+use crate::{
+    Result,
+    graph::{
+        Graph, Keys, Op, PassId, TensorId,
+        search::{Layout, Penalties, Rules, Summary},
+    },
+};
+
+/// How much a graph can hold at once.
+#[derive(Debug, Clone, Copy)]
+pub struct Capacity {
+    pub layout: Layout,
+    /// Source tokens in one run of the encoder. Zero without an encoder.
+    pub encoder_rows: usize,
+    /// Prompt tokens in one run of the decoder. Zero if every prompt is one token.
+    pub prompt_rows: usize,
+    /// Tokens in the cache, source and target alike.
+    pub cells: usize,
+    /// Words of the search state that the host changes at once.
+    pub changes: usize,
+}
+
+/// The parts of the graph that the engine drives.
+#[derive(Debug, Clone, Copy)]
+pub struct SearchGraph {
+    pub patch: PassId,
+    pub encode: Option<PassId>,
+    /// Fills the cache for all of a prompt but its last token, which the first step takes.
+    pub prefill: Option<PassId>,
+    pub step: PassId,
+    pub logits: TensorId,
+    pub outcomes: TensorId,
+}
+
+impl SearchGraph {
+    pub fn build(recipe: &Recipe, capacity: Capacity, search: &Search) -> Result<(Graph, Self)> {
+        let Capacity { layout, encoder_rows, prompt_rows, cells, changes } = capacity;
+        let (mut builder, decoder, rules) = (Builder::new(recipe), recipe.model.last_stack(), &search.rules);
+        let sentences = builder.graph.words("sentences", layout.sentences_shape());
+        let outcomes = builder.graph.words("outcomes", [1, layout.outcome_words(layout.slots)]);
+        let caches = &builder.caches(decoder.layers, cells);
+        let Layout { max_source, max_length, beams, .. } = layout;
+        let context = Context { caches, cells: sentences, max_source, max_length, sharing: [SEQUENCE_SHARING; 2] };
+
+        let patch = builder.graph.pass_of("patch", changes, 2);
+        builder.graph.push(patch, "patch", Op::Patch { state: sentences });
+        let encode = (encoder_rows > 0).then(|| builder.begin("encode", encoder_rows));
+        if encode.is_some() {
+            builder.encoder(context)?;
+        }
+        let prefill = (prompt_rows > 0).then(|| builder.begin("prefill", prompt_rows));
+        if let Some(prefill) = prefill {
+            builder.stack("prompt", decoder, Keys::Causal, context)?;
+            let last = caches[decoder.layers - 1];
+            builder.graph.end_pass_at(prefill, [last.keys, last.values]);
+        }
+
+        let step = builder.begin("step", layout.slots * beams);
+        builder.push("schedule", Op::Schedule { sentences, outcomes, layout, rules: rules.clone() });
+        let stream = builder.stack("decoder", decoder, Keys::Causal, Context { sharing: [1, beams], ..context })?;
+        let logits = builder.head(stream)?;
+        let candidates = builder.choose(logits, sentences, layout, search);
+        builder.push("beam_step", Op::BeamStep { candidates, sentences, outcomes, layout, rules: rules.clone() });
+        Ok((builder.graph, Self { patch, encode, prefill, step, logits, outcomes }))
+    }
+}
+
+impl Builder<'_> {
+    pub fn summarize(&mut self, label: &str, logits: TensorId, rules: Rules, only_best: bool) -> TensorId {
+        let summaries = self.row_words("summaries", Summary::row_words(self.graph[logits].columns));
+        self.push(label, Op::Summarize { logits, rules, only_best, summaries });
+        summaries
+    }
+
+    /// From logits to each row's candidates. As in transformers, beam search penalises the model's
+    /// log-probabilities, and the other searches its logits.
+    fn choose(&mut self, logits: TensorId, cells: TensorId, layout: Layout, search: &Search) -> TensorId {
+        let Search { ref rules, penalties, sampling, .. } = *search;
+        let mut unpenalised = None;
+        if penalties != Penalties::NONE {
+            unpenalised = (layout.beams > 1).then(|| self.summarize("log_softmax", logits, Rules::default(), false));
+            self.push("penalize", Op::Penalize { cells, summaries: unpenalised, layout, penalties, logits });
+        }
+        let summaries = self.summarize("summarize", logits, rules.clone(), unpenalised.is_some() && !rules.renormalize);
+        let (candidates, rules) = (self.row_words("candidates", 2 * rules.candidates(layout.beams)), rules.clone());
+        match sampling {
+            Some(sampling) => self.push("sample", Op::Sample { logits, summaries, rules, sampling, candidates }),
+            None => self.push("top_k", Op::TopK { logits, summaries, rules, candidates }),
+        }
+        candidates
+    }
+}

@@ -1,0 +1,248 @@
+//! What the tasks that write text share: from input ids to requests, and from results to text.
+
+use std::time::Instant;
+
+use serde::Serialize;
+
+use super::{
+    Options, Stats,
+    job::Job,
+    loading::{self, Task, check_length},
+    search_options::{self, within},
+    stats::Meter,
+};
+use crate::{
+    Error, Result,
+    checkpoint::Checkpoint,
+    engine::{Decoded, Engine, Request, Settings, most_decoder_tokens},
+    model::Search,
+    text::TextStream,
+};
+
+/// For a checkpoint that states no limit. That of transformers, 20, would cut most sentences.
+const DEFAULT_MAX_TOKENS: usize = 256;
+const DEFAULT_MAX_CHAT_TOKENS: usize = 1024;
+/// The default batch of tasks that are mostly given one text at a time.
+const SMALL_BATCH: usize = 8;
+
+/// What a model wrote.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Generated {
+    /// With the forced prefix, and without the prompt.
+    pub text: String,
+    /// The new tokens, end token included. Of several sentences, those of each in turn.
+    pub output_ids: Vec<u32>,
+    /// The `sequences_scores` of transformers. Of several sentences, their mean; of none, nothing.
+    pub score: Option<f32>,
+    /// Whether it reached the most tokens allowed, and so may be incomplete.
+    #[serde(skip)]
+    pub hit_limit: bool,
+    /// The next best results, if [`Options::n_best`] asks for them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub alternatives: Vec<Generated>,
+}
+
+impl Generated {
+    /// One result of several parts' results, whose texts `join` puts together.
+    pub(super) fn combine(parts: &[&Self], join: &impl Fn(&[&str]) -> String) -> Self {
+        let alternatives = parts.iter().map(|part| part.alternatives.len()).max().unwrap_or(0);
+        let at_rank = |rank: usize| {
+            let parts: Vec<&Self> = parts
+                .iter()
+                .map(|&part| rank.checked_sub(1).and_then(|i| part.alternatives.get(i)).unwrap_or(part))
+                .collect();
+            let scores = parts.iter().filter_map(|part| part.score).map(|score| score / parts.len() as f32);
+            Self {
+                text: join(&parts.iter().map(|part| part.text.as_str()).collect::<Vec<_>>()),
+                output_ids: parts.iter().flat_map(|part| &part.output_ids).copied().collect(),
+                score: scores.reduce(|sum, score| sum + score),
+                hit_limit: parts.iter().any(|part| part.hit_limit),
+                alternatives: Vec::new(),
+            }
+        };
+        Self { alternatives: (1..=alternatives).map(at_rank).collect(), ..at_rank(0) }
+    }
+}
+
+/// What is needed to read a request's results.
+#[derive(Debug, Clone, Copy)]
+pub struct Receipt {
+    pub id: u64,
+    max_tokens: usize,
+    has_prefix: bool,
+}
+
+/// A request, and whether the forced prefix is part of it.
+pub type Order = (Request, bool);
+
+pub struct Decoding {
+    pub task: Task,
+    pub engine: Engine,
+    pub meter: Meter,
+    pub search: Search,
+    /// The tokens of [`Options::prefix`].
+    forced: Vec<u32>,
+    /// The fewest and the most new tokens. The user's are kept or refused, where a checkpoint's
+    /// yield to the model's positions.
+    asked: [Option<usize>; 2],
+    seeds: fastrand::Rng,
+    last_id: u64,
+}
+
+impl Decoding {
+    pub fn load<T>(options: &Options, job: Job, more: impl Fn(&Checkpoint) -> Result<T>) -> Result<(Self, T)> {
+        let meter = Meter::open(options)?;
+        let (task, recipe, more) = loading::load(options, job, more)?;
+        let (stated, decoder) = (&task.generation, recipe.model.last_stack());
+        let search = search_options::search(stated, options, decoder.vocabulary)?;
+        let forced = task.encode_target(options.prefix.as_deref().unwrap_or_default())?;
+
+        let lead = if forced.is_empty() { 1 } else { 1 + usize::from(stated.first_token.is_some()) + forced.len() };
+        check_length("the prefix", lead, most_decoder_tokens(decoder))?;
+        let most_tokens = most_decoder_tokens(decoder) + 1 - lead;
+        let default = if job == Job::Chat { DEFAULT_MAX_CHAT_TOKENS } else { DEFAULT_MAX_TOKENS };
+        let default =
+            stated.longest.map_or(default, |length| length.new_tokens(1)).max(options.min_tokens.unwrap_or(0));
+        let max_tokens =
+            within("the most tokens", options.max_tokens.unwrap_or(default.min(most_tokens)), 1..=most_tokens)?;
+        within("the fewest tokens", options.min_tokens.unwrap_or(0), 0..=max_tokens)?;
+
+        let small_batch = if job == Job::Chat { 1 } else { SMALL_BATCH };
+        let settings = Settings {
+            search: search.clone(),
+            max_tokens,
+            max_prompt: task.has_encoder.then_some(lead),
+            batch: options.batch.or((job != Job::Translate).then_some(small_batch)),
+            memory: options.memory,
+        };
+        let engine = pollster::block_on(Engine::load(&meter.device, &recipe, &settings))?;
+        let decoding = Self {
+            asked: [options.min_tokens, options.max_tokens],
+            seeds: options.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed),
+            meter: meter.loaded(),
+            last_id: 0,
+            task,
+            engine,
+            search,
+            forced,
+        };
+        Ok((decoding, more))
+    }
+
+    /// `input` is the source, or the prompt of a model that has no encoder.
+    pub fn order(&self, what: &str, input: Vec<u32>, may_have_prefix: bool) -> Result<Order> {
+        let (layout, stated) = (self.engine.layout(), &self.task.generation);
+        let (source, mut prompt) = if self.task.has_encoder { (input, Vec::new()) } else { (Vec::new(), input) };
+        check_length(what, source.len(), layout.max_source)?;
+        if prompt.is_empty() {
+            prompt.push(self.task.start_token()?);
+        }
+        let mut first_token = stated.first_token.filter(|_| prompt.len() == 1);
+        let has_prefix = may_have_prefix && !self.forced.is_empty();
+        if has_prefix {
+            prompt.extend(first_token.take().iter().chain(&self.forced));
+        }
+        check_length(what, prompt.len(), layout.max_length)?;
+
+        let (length, room) = (prompt.len(), layout.max_length + 1 - prompt.len());
+        let needed = self.asked.iter().flatten().copied().max().unwrap_or(0);
+        if needed > room {
+            return Err(Error::Input(format!(
+                "{what} has {length} tokens and {needed} more are asked for, but the model takes at most {}",
+                layout.max_length
+            )));
+        }
+        let stated_limit = stated.longest.map(|longest| longest.new_tokens(length)).filter(|&limit| limit > 0);
+        let max_tokens =
+            self.asked[1].or(stated_limit).unwrap_or(usize::MAX).max(needed).min(layout.max_tokens).min(room);
+        let min_tokens = self.asked[0].or(stated.shortest.map(|shortest| shortest.new_tokens(length))).unwrap_or(0);
+        let request =
+            Request { id: 0, source, prompt, first_token, min_tokens: min_tokens.min(max_tokens), max_tokens, seed: 0 };
+        Ok((request, has_prefix))
+    }
+
+    pub fn push(&mut self, (request, has_prefix): Order) -> Receipt {
+        self.last_id += 1;
+        let receipt = Receipt { id: self.last_id, max_tokens: request.max_tokens, has_prefix };
+        self.engine.push(Request { id: receipt.id, seed: self.seeds.u32(..), ..request });
+        receipt
+    }
+
+    fn text(&self, receipt: Receipt, tokens: &[u32]) -> String {
+        let forced = if receipt.has_prefix { &self.forced[..] } else { &[] };
+        self.task.tokenizer.decode(&[forced, tokens].concat())
+    }
+
+    pub fn read(&self, receipt: Receipt, results: Option<Vec<Decoded>>) -> Result<Generated> {
+        let rules = &self.search.rules;
+        let generated = |Decoded { tokens, score }| {
+            let chose_to_end =
+                rules.last_token.is_none() && tokens.last().is_some_and(|last| rules.end_tokens.contains(last));
+            Generated {
+                text: self.text(receipt, &tokens),
+                hit_limit: tokens.len() == receipt.max_tokens && !chose_to_end,
+                output_ids: tokens,
+                score: Some(score),
+                alternatives: Vec::new(),
+            }
+        };
+        let mut results = results.into_iter().flatten().map(generated);
+        let best = results.next().ok_or_else(|| Error::NotFinite(self.task.model_name.clone()))?;
+        Ok(Generated { alternatives: results.collect(), ..best })
+    }
+
+    /// Runs the orders that `make` gives, and calls `watch` between steps.
+    fn run<E: From<Error>>(
+        &mut self,
+        make: impl FnOnce(&Self) -> Result<Vec<Order>>,
+        mut watch: impl FnMut(&Self, &[Receipt]) -> Result<(), E>,
+    ) -> Result<Vec<Generated>, E> {
+        let start = Instant::now();
+        // An earlier call may have failed with sequences in flight.
+        self.engine.clear();
+        let receipts: Vec<Receipt> = make(self)?.into_iter().map(|order| self.push(order)).collect();
+        let mut finished = Vec::new();
+        while self.engine.unfinished() > 0 {
+            finished.extend(self.engine.advance()?);
+            watch(self, &receipts)?;
+        }
+        finished.sort_by_key(|(id, _)| *id);
+        let results = receipts.iter().zip(finished).map(|(&receipt, (_, results))| self.read(receipt, results));
+        let results = results.collect::<Result<_>>()?;
+        self.meter.worked_since(start);
+        Ok(results)
+    }
+
+    pub fn run_all(&mut self, make: impl FnOnce(&Self) -> Result<Vec<Order>>) -> Result<Vec<Generated>> {
+        self.run(make, |_, _| Ok(()))
+    }
+
+    /// Runs one order, and hands over its text as it becomes certain.
+    pub fn stream<E: From<Error>>(
+        &mut self,
+        make: impl FnOnce(&Self) -> Result<Order>,
+        mut on_text: impl FnMut(&str) -> Result<(), E>,
+    ) -> Result<Generated, E> {
+        let mut stream = TextStream::default();
+        let mut show = |text: &str, is_whole| match stream.advance(text, is_whole) {
+            "" => Ok(()),
+            piece => on_text(piece),
+        };
+        let watch = |this: &Self, receipts: &[Receipt]| show(&this.text(receipts[0], this.engine.seen()), false);
+        let generated = self.run(|this| Ok(vec![make(this)?]), watch)?.remove(0);
+        show(&generated.text, true)?;
+        Ok(generated)
+    }
+
+    pub fn stats(&self) -> Stats {
+        let Engine { executor, counters, parts, .. } = &self.engine;
+        self.meter.stats(&self.task.model_name, executor, *counters, self.engine.layout().slots, Some(parts.step))
+    }
+}
+
+impl std::fmt::Debug for Decoding {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} on {}", self.task.model_name, self.meter.device)
+    }
+}

@@ -1,0 +1,139 @@
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Options, Stats, job::Job, loading, reading::OnePass, stats::Meter};
+use crate::{
+    Error, Result,
+    checkpoint::{Checkpoint, Config, damaged, read_text},
+    engine::{Question, Reading},
+    graph::Pooling,
+    model::Answer,
+};
+
+/// Makes one vector of each text, pooled and normalised as the checkpoint states.
+///
+/// ```no_run
+/// let mut embedder = shadelate::Embedder::new(&Default::default())?;
+/// let vectors = embedder.embed_all(&["The dog barked.", "A puppy was loud."])?;
+/// let likeness: f32 = vectors[0].iter().zip(&vectors[1]).map(|(a, b)| a * b).sum();
+/// # Ok::<(), shadelate::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Embedder {
+    pass: OnePass,
+    steps: Steps,
+}
+
+/// What sentence-transformers does around the model. A plain BERT gets the mean of its tokens.
+#[derive(Debug, Clone, Copy, Default)]
+struct Steps {
+    lowercase: bool,
+    mode: Mode,
+    normalise: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Mode {
+    #[default]
+    #[serde(alias = "mean_tokens")]
+    Mean,
+    #[serde(alias = "max_tokens")]
+    Max,
+    #[serde(alias = "cls_token")]
+    Cls,
+    Lasttoken,
+    MeanSqrtLenTokens,
+}
+
+impl Steps {
+    fn read(checkpoint: &Checkpoint) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Module {
+            path: String,
+            r#type: String,
+        }
+        let Some(file) = checkpoint.find("modules.json")? else { return Ok(Self::default()) };
+        let modules: Vec<Module> = serde_json::from_str(&read_text(&file)?).map_err(|error| damaged(&file, error))?;
+        checkpoint
+            .optional_config("config_sentence_transformers.json")?
+            .refuse_unless("default_prompt_name", &Value::Null)?;
+        let lowercase = checkpoint.optional_config("sentence_bert_config.json")?.or("do_lower_case", false)?;
+
+        let mut steps = Self { lowercase, ..Self::default() };
+        for Module { path, r#type } in modules {
+            match r#type.rsplit('.').next() {
+                Some("Transformer") if path.is_empty() => {}
+                Some("Normalize") => steps.normalise = true,
+                Some("Pooling") if path.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => {
+                    steps.mode = Mode::read(&Config::read(&checkpoint.require(&format!("{path}/config.json"))?)?)?;
+                }
+                _ => {
+                    return Err(Error::Unsupported(format!(
+                        "{}: the module {type} in {path:?} is not supported",
+                        file.display()
+                    )));
+                }
+            }
+        }
+        Ok(steps)
+    }
+}
+
+impl Mode {
+    /// Published files have a flag for each mode, and newer ones the name of one.
+    fn read(config: &Config) -> Result<Self> {
+        let flagged = config.values.iter().filter(|(_, value)| **value == true);
+        let flagged: Vec<&str> = flagged.filter_map(|(key, _)| key.strip_prefix("pooling_mode_")).collect();
+        let name = config.get("pooling_mode")?.unwrap_or_else(|| Value::from(flagged.join(" and ")));
+        Self::deserialize(&name).map_err(|_| Error::Unsupported(format!("pooling by {name} is not supported")))
+    }
+}
+
+impl Embedder {
+    /// Loads the model that the options name, else all-MiniLM-L6-v2.
+    pub fn new(options: &Options) -> Result<Self> {
+        let meter = Meter::open(options)?;
+        let (task, recipe, steps) = loading::load(options, Job::Embed, Steps::read)?;
+        let pooling = if steps.mode == Mode::Max { Pooling::Max } else { Pooling::Mean };
+        Ok(Self { pass: OnePass::new(meter, task, &recipe, Answer::Pooled(pooling), options)?, steps })
+    }
+
+    /// The vector of one text.
+    pub fn embed(&mut self, text: &str) -> Result<Vec<f32>> {
+        Ok(self.embed_all(&[text])?.remove(0))
+    }
+
+    /// The same for several texts together, which is much faster than one at a time.
+    pub fn embed_all(&mut self, texts: &[impl AsRef<str> + Sync]) -> Result<Vec<Vec<f32>>> {
+        let Steps { lowercase, mode, normalise } = self.steps;
+        let answers = self.pass.run(texts, |task, text| {
+            let text = text.as_ref().trim();
+            let source = if lowercase { task.encode("", &text.to_lowercase()) } else { task.encode("", text) }?;
+            let positions = match (mode, source.len()) {
+                (_, 0) => return Err(Error::Input("the text has no tokens".into())),
+                (Mode::Cls, _) => 0..1,
+                (Mode::Lasttoken, length) => length - 1..length,
+                (_, length) => 0..length,
+            };
+            Ok(Reading { source, target: Vec::new(), questions: vec![Question { positions, token: 0 }] })
+        })?;
+        let vector = |(reading, words): (Reading, Vec<u32>)| {
+            let mut vector: Vec<f32> = bytemuck::cast_vec(words);
+            let length = vector.iter().map(|x| x * x).sum::<f32>().sqrt();
+            let factor = match mode {
+                _ if normalise => 1.0 / length.max(1e-12),
+                Mode::MeanSqrtLenTokens => (reading.source.len() as f32).sqrt(),
+                _ => 1.0,
+            };
+            vector.iter_mut().for_each(|x| *x *= factor);
+            self.pass.expect_finite(length.is_finite()).map(|()| vector)
+        };
+        answers.into_iter().map(vector).collect()
+    }
+
+    /// What it has done so far.
+    pub fn stats(&self) -> Stats {
+        self.pass.stats()
+    }
+}

@@ -1,0 +1,54 @@
+use super::{
+    Generated, Options, Stats,
+    decoding::{Decoding, Order},
+    job::Job,
+};
+use crate::{Error, Result};
+
+/// Continues a prompt, or with an encoder-decoder such as Flan-T5 answers it.
+///
+/// ```no_run
+/// use shadelate::{Generator, Options};
+///
+/// let mut generator = Generator::new(&Options { max_tokens: Some(24), ..Options::default() })?;
+/// println!("{}", generator.generate("The dog barked at the cat, and")?.text);
+/// # Ok::<(), shadelate::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Generator(pub(crate) Decoding);
+
+fn order(decoding: &Decoding, prompt: &str) -> Result<Order> {
+    decoding.order("the prompt", decoding.task.encode("", prompt)?, true)
+}
+
+impl Generator {
+    /// Loads the model that the options name, else GPT-2.
+    pub fn new(options: &Options) -> Result<Self> {
+        Ok(Self(Decoding::load(options, Job::Generate, |_| Ok(()))?.0))
+    }
+
+    /// What the model writes after `prompt`.
+    pub fn generate(&mut self, prompt: &str) -> Result<Generated> {
+        Ok(self.generate_all(&[prompt])?.remove(0))
+    }
+
+    /// The same for several prompts together, which is faster than one at a time.
+    pub fn generate_all(&mut self, prompts: &[impl AsRef<str>]) -> Result<Vec<Generated>> {
+        self.0.run_all(|decoding| prompts.iter().map(|prompt| order(decoding, prompt.as_ref())).collect())
+    }
+
+    /// Also hands the text to `on_text` as it comes, in whole characters; after a beam search, all
+    /// at once. An error from `on_text` stops it.
+    pub fn stream<E: From<Error>>(
+        &mut self,
+        prompt: &str,
+        on_text: impl FnMut(&str) -> Result<(), E>,
+    ) -> Result<Generated, E> {
+        self.0.stream(|decoding| order(decoding, prompt), on_text)
+    }
+
+    /// What it has done so far.
+    pub fn stats(&self) -> Stats {
+        self.0.stats()
+    }
+}

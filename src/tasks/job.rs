@@ -1,0 +1,56 @@
+//! What each family of models can be asked to do.
+
+use crate::{Error, Result, model::Family};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Job {
+    Translate,
+    Generate,
+    Chat,
+    Summarize,
+    FillMask,
+    Embed,
+    Score,
+}
+
+impl Job {
+    fn command(self) -> &'static str {
+        match self {
+            Self::Translate => "translate",
+            Self::Generate => "generate",
+            Self::Chat => "chat",
+            Self::Summarize => "summarize",
+            Self::FillMask => "fill-mask",
+            Self::Embed => "embed",
+            Self::Score => "score",
+        }
+    }
+
+    /// For translation, the languages pick the model.
+    pub fn default_model(self) -> Option<&'static str> {
+        match self {
+            Self::Translate => None,
+            Self::Generate | Self::Score => Some("openai-community/gpt2"),
+            Self::Chat => Some("HuggingFaceTB/SmolLM2-135M-Instruct"),
+            Self::Summarize => Some("facebook/bart-large-cnn"),
+            Self::FillMask => Some("google-bert/bert-base-uncased"),
+            Self::Embed => Some("sentence-transformers/all-MiniLM-L6-v2"),
+        }
+    }
+
+    pub fn check(self, model: &str, family: Family) -> Result<()> {
+        let fitting: &[Self] = match family {
+            Family::Marian | Family::M2m | Family::Mbart => &[Self::Translate, Self::Score],
+            Family::T5 => &[Self::Generate, Self::Translate, Self::Summarize, Self::Score],
+            Family::Bart => &[Self::Summarize, Self::FillMask, Self::Generate, Self::Score],
+            Family::Gpt => &[Self::Generate, Self::Score],
+            Family::Gpt2 | Family::Llama | Family::Qwen2 => &[Self::Generate, Self::Chat, Self::Score],
+            Family::Bert => &[Self::FillMask, Self::Embed],
+        };
+        if fitting.contains(&self) {
+            return Ok(());
+        }
+        let others: Vec<_> = fitting.iter().map(|job| format!("`{}`", job.command())).collect();
+        Err(Error::Options(format!("{model} is no model for `{}`; use {}", self.command(), others.join(" or "))))
+    }
+}

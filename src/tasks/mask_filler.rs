@@ -1,0 +1,96 @@
+use serde::Serialize;
+
+use super::{Options, Stats, job::Job, loading, reading::OnePass, search_options::within, stats::Meter};
+use crate::{
+    Error, Result,
+    engine::{Question, Reading},
+    graph::search::Candidate,
+    model::Answer,
+};
+
+/// Text may use either, whichever the model has.
+const MASKS: [&str; 2] = ["[MASK]", "<mask>"];
+
+/// A token that may stand in a mask's place.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Guess {
+    /// Its number in the vocabulary.
+    pub id: u32,
+    /// Its text.
+    pub token: String,
+    /// The natural logarithm of its probability.
+    pub log_prob: f32,
+}
+
+/// Guesses the words that `[MASK]` hides, with BERT or BART.
+///
+/// ```no_run
+/// let mut filler = shadelate::MaskFiller::new(&Default::default())?;
+/// assert_eq!(filler.fill("Paris is the [MASK] of France.")?[0][0].token, "capital");
+/// # Ok::<(), shadelate::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct MaskFiller {
+    pass: OnePass,
+    mask: (&'static str, u32),
+    guesses: usize,
+    has_decoder: bool,
+}
+
+impl MaskFiller {
+    /// Loads the model that the options name, else bert-base-uncased.
+    pub fn new(options: &Options) -> Result<Self> {
+        let meter = Meter::open(options)?;
+        let (task, recipe, ()) = loading::load(options, Job::FillMask, |_| Ok(()))?;
+        let (model, has_decoder) = (&recipe.model, recipe.model.decoder.is_some());
+        let has_head = model.head.transform.is_none_or(|[layer, _]| recipe.tensors.has(&format!("{layer}.weight")));
+        let mask = MASKS.into_iter().find_map(|name| Some((name, task.tokenizer.control(name)?)));
+        let Some(mask) = mask.filter(|&(_, id)| has_head && (id as usize) < model.first_stack().vocabulary) else {
+            let other = if has_decoder { "summarize" } else { "embed" };
+            return Err(Error::Options(format!("{} cannot guess masked words; use `{other}`", task.model_name)));
+        };
+        let guesses = within("top-k", options.top_k.unwrap_or(5), 1..=model.last_stack().vocabulary.min(1000))?;
+        let pass = OnePass::new(meter, task, &recipe, Answer::Likeliest(guesses), options)?;
+        Ok(Self { pass, mask, guesses, has_decoder })
+    }
+
+    /// For each mask in the text, the [`Options::top_k`] likeliest tokens, best first.
+    pub fn fill(&mut self, text: &str) -> Result<Vec<Vec<Guess>>> {
+        Ok(self.fill_all(&[text])?.remove(0))
+    }
+
+    /// The same for several texts together, which is much faster than one at a time.
+    pub fn fill_all(&mut self, texts: &[impl AsRef<str> + Sync]) -> Result<Vec<Vec<Vec<Guess>>>> {
+        let Self { mask: (mask, mask_id), has_decoder, .. } = *self;
+        let answers = self.pass.run(texts, |task, text| {
+            let around = text.as_ref().split(MASKS[0]).flat_map(|part| part.split(MASKS[1]));
+            let marked_up = around.map(|part| task.tokenizer.escape(part)).collect::<Vec<_>>().join(mask);
+            let source = task.frame.around(&task.encode_marked_up(&marked_up)?);
+            let masked = (0..source.len()).filter(|&at| source[at] == mask_id);
+            let questions: Vec<_> = masked.map(|at| Question { positions: at..at + 1, token: 0 }).collect();
+            let last = questions.last().ok_or_else(|| Error::Input(format!("the text has no {mask}")))?;
+            // BART's decoder sees the text one token late.
+            let target = if has_decoder {
+                [&[task.start_token()?], &source[..last.positions.start]].concat()
+            } else {
+                Vec::new()
+            };
+            Ok(Reading { source, target, questions })
+        })?;
+        let guess = |&Candidate { value, token }: &Candidate| Guess {
+            id: token,
+            token: self.pass.task.tokenizer.show(token),
+            log_prob: value,
+        };
+        let guesses = |words: &[u32]| -> Result<_> {
+            Ok(self.pass.candidates(words)?.chunks(self.guesses).map(|mask| mask.iter().map(guess).collect()).collect())
+        };
+        answers.iter().map(|(_, words)| guesses(words)).collect()
+    }
+
+    /// What it has done so far.
+    pub fn stats(&self) -> Stats {
+        self.pass.stats()
+    }
+}
