@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Device, Executor, Result,
-    graph::{Row, Span, Work},
+    graph::{NO_TOKEN, Row, Span, Work},
     model::{Answer, Kernels, ReadingCapacity, ReadingGraph, Recipe, Stack},
 };
 
@@ -21,7 +21,7 @@ const MAX_STAGED_TARGET: usize = 1024;
 #[derive(Debug, Clone)]
 pub struct Question {
     pub positions: Range<usize>,
-    pub token: u32,
+    pub token: Option<u32>,
 }
 
 /// What the encoder and the decoder read, and what is asked about it.
@@ -102,7 +102,7 @@ impl Reader {
             targets.extend(Row::sequence(&reading.target, target.first.., target, source));
             questions.extend(reading.questions.iter().map(|Question { positions, token }| Row {
                 own: span(first_row + positions.start, positions.len()),
-                forced_token: *token,
+                forced_token: token.unwrap_or(NO_TOKEN),
                 ..Row::default()
             }));
         }

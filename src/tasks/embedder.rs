@@ -116,7 +116,7 @@ impl Embedder {
                 (Mode::Lasttoken, length) => length - 1..length,
                 (_, length) => 0..length,
             };
-            Ok(Reading { source, target: Vec::new(), questions: vec![Question { positions, token: 0 }] })
+            Ok(Reading { source, target: Vec::new(), questions: vec![Question { positions, token: None }] })
         })?;
         let vector = |(reading, words): (Reading, Vec<u32>)| {
             let mut vector: Vec<f32> = bytemuck::cast_vec(words);

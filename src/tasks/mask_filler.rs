@@ -68,7 +68,7 @@ impl MaskFiller {
             let marked_up = around.map(|part| task.tokenizer.escape(part)).collect::<Vec<_>>().join(mask);
             let source = task.frame.around(&task.encode_marked_up(&marked_up)?);
             let masked = (0..source.len()).filter(|&at| source[at] == mask_id);
-            let questions: Vec<_> = masked.map(|at| Question { positions: at..at + 1, token: 0 }).collect();
+            let questions: Vec<_> = masked.map(|at| Question { positions: at..at + 1, token: None }).collect();
             let last = questions.last().ok_or_else(|| Error::Input(format!("the text has no {mask}")))?;
             // BART's decoder sees the text one token late.
             let target = if has_decoder {

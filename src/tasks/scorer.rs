@@ -59,8 +59,9 @@ fn reading(task: &Task, given: &str, text: &str) -> Result<Reading> {
         // Without a start token, nothing predicts the first.
         target.extend(task.generation.start_token.or_else(|| (!scored.is_empty()).then(|| scored.remove(0))));
     }
-    let questions =
-        (target.len().max(1) - 1..).zip(&scored).map(|(at, &token)| Question { positions: at..at + 1, token });
+    let questions = (target.len().max(1) - 1..)
+        .zip(&scored)
+        .map(|(at, &token)| Question { positions: at..at + 1, token: Some(token) });
     let questions = questions.collect();
     target.extend(scored);
     target.pop();

@@ -54,10 +54,12 @@ fn a_long_sentence_is_split_or_if_raw_refused() {
 
 fn the_output_limit_is_reported() {
     for model in [MARIAN, T5] {
-        let mut translator =
-            load(&Options { max_tokens: Some(5), beams: Some(1), ..options(&fixture(model), Device::Cpu) });
-        let lines = translator.translate_lines(["dog.", "the dog sees a red cat and the old bird."]).unwrap();
-        assert_eq!([lines[0].hit_limit, lines[1].hit_limit], [false, true]);
+        let hits = |max_tokens| {
+            let options =
+                Options { max_tokens: Some(max_tokens), beams: Some(1), ..options(&fixture(model), Device::Cpu) };
+            load(&options).translate_lines(["the dog sees a red cat and the old bird."]).unwrap()[0].hit_limit
+        };
+        assert_eq!([hits(2), hits(40)], [true, false]);
     }
 }
 
