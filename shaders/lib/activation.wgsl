@@ -1,4 +1,4 @@
-// Activation functions, chosen by the constant ACTIVATION. Reference: cpu::layers::activate.
+// Activation functions, chosen by the constant ACTIVATION. Reference: cpu::activation.
 
 const IDENTITY = 0u;
 const RELU = 1u;

@@ -1,6 +1,8 @@
 //! The stages of attention, for one row at a time.
 
-use super::layers::dot;
+use wide::f32x8;
+
+use super::{activation::map_vectors, layers::dot};
 use crate::graph::{Attention, Keys, Row};
 
 /// Stands for minus infinity, as in the shaders.
@@ -15,7 +17,7 @@ pub struct Heads<'a> {
 
 impl Heads<'_> {
     /// The cache cells of the keys that a row may see, in order.
-    fn visible(&self, row: &Row) -> &[u32] {
+    pub fn visible(&self, row: &Row) -> &[u32] {
         let (span, count) = match self.settings.keys {
             Keys::Own => (row.own, row.own.count),
             Keys::Causal => (row.own, row.own.count.min(row.position + 1)),
@@ -31,7 +33,7 @@ impl Heads<'_> {
         cached.flat_map(move |head| std::iter::repeat_n(head, heads / key_heads))
     }
 
-    fn bias(&self, head: usize, row: &Row, key: usize) -> f32 {
+    pub fn bias(&self, head: usize, row: &Row, key: usize) -> f32 {
         self.relative_bias.map_or(0.0, |table| {
             let entries = table.len() / self.settings.heads;
             let entry = (key + entries / 2).saturating_sub(row.position as usize).min(entries - 1);
@@ -71,11 +73,11 @@ pub fn qk_scores(heads: &Heads<'_>, row: &Row, q: &[f32], keys: &[f32], scores: 
 
 /// Masked scores get a weight of zero, even if all are masked.
 pub fn softmax(scores: &mut [f32]) {
-    let largest = scores.iter().copied().fold(MASKED, f32::max);
-    for score in scores.iter_mut() {
-        *score = if *score <= MASKED { 0.0 } else { (*score - largest).exp() };
-    }
-    let sum: f32 = scores.iter().sum();
+    let largest = scores.iter().fold(MASKED, |largest, &score| if score > largest { score } else { largest });
+    map_vectors(scores, |scores| scores.simd_le(f32x8::splat(MASKED)).select(f32x8::ZERO, (scores - largest).exp()));
+    let (vectors, rest) = scores.as_chunks::<8>();
+    let sum = vectors.iter().fold(f32x8::ZERO, |sum, &vector| sum + f32x8::from(vector)).reduce_add()
+        + rest.iter().sum::<f32>();
     if sum != 0.0 {
         scores.iter_mut().for_each(|score| *score /= sum);
     }

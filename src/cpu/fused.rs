@@ -1,6 +1,6 @@
 //! The fused product, as the stages that it replaces.
 
-use super::{attention::cache_write, layers, memory::Memory};
+use super::{activation::activate, attention::cache_write, layers, memory::Memory};
 use crate::graph::{NormKind, Product, Row, Store};
 
 pub fn product(memory: &mut Memory, rows: &[Row], product: &Product) {
@@ -14,7 +14,7 @@ pub fn product(memory: &mut Memory, rows: &[Row], product: &Product) {
             normed
         });
         layers::linear(normed.as_deref().unwrap_or(x), memory.dense(product.dense), product.scale, out);
-        layers::activate(product.activation, out);
+        activate(product.activation, out);
     };
     let result = |memory: &Memory| {
         let mut result = vec![0.0; count * outputs];

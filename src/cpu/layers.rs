@@ -1,6 +1,6 @@
 //! The stages that treat each row on its own. Slices hold whole rows, one after another.
 
-use super::matrix::Matrix;
+use super::{activation::activate, matrix::Matrix};
 use crate::graph::{Activation, NormKind, PROBE_CHAINS, PROBE_LENGTH, Pooling, Row};
 
 /// The parameters of a dense layer.
@@ -71,24 +71,6 @@ pub fn linear(x: &[f32], layer: Layer<'_>, scale: f32, out: &mut [f32]) {
     layer.weights.multiply(x, scale, out);
     if let Some(bias) = layer.bias {
         out.chunks_mut(layer.weights.outputs).for_each(|out| residual(bias, out));
-    }
-}
-
-pub fn activate(activation: Activation, values: &mut [f32]) {
-    use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
-    fn map(values: &mut [f32], f: impl Fn(f32) -> f32 + Sync) {
-        use rayon::prelude::*;
-        values.par_chunks_mut(4096).for_each(|part| part.iter_mut().for_each(|x| *x = f(*x)));
-    }
-    match activation {
-        Activation::Identity => {}
-        // Unlike `max`, this lets a NaN through to where it is reported.
-        Activation::Relu => map(values, |x| if x < 0.0 { 0.0 } else { x }),
-        Activation::Gelu => map(values, |x| 0.5 * x * (1.0 + libm::erff(x * FRAC_1_SQRT_2))),
-        Activation::GeluTanh => {
-            map(values, |x| 0.5 * x * (1.0 + (FRAC_2_PI.sqrt() * (x + 0.044715 * x * x * x)).tanh()))
-        }
-        Activation::Swish => map(values, |x| x / (1.0 + (-x).exp())),
     }
 }
 

@@ -139,3 +139,25 @@ impl Matrix {
         });
     }
 }
+
+/// A matrix's elements, and the distances between its rows and between its columns.
+type Strided<'a> = (&'a [f32], [usize; 2]);
+
+/// `out = scale * a b` on this thread, for `a` of `[rows, depth]` and `b` of `[depth, columns]`.
+pub fn product([rows, depth, columns]: [usize; 3], scale: f32, a: Strided<'_>, b: Strided<'_>, out: &mut [f32]) {
+    let holds = |(values, [down, across]): Strided<'_>, rows: usize, columns: usize| {
+        rows > 0 && columns > 0 && (rows - 1) * down + (columns - 1) * across < values.len()
+    };
+    assert!(holds(a, rows, depth) && holds(b, depth, columns) && out.len() == rows * columns);
+    #[rustfmt::skip]
+    // SAFETY: the assertion covers every element that those shapes and strides reach.
+    unsafe {
+        gemm::gemm(
+            rows, columns, depth,
+            out.as_mut_ptr(), 1, columns as isize, false,
+            a.0.as_ptr(), a.1[1] as isize, a.1[0] as isize,
+            b.0.as_ptr(), b.1[1] as isize, b.1[0] as isize,
+            0.0, scale, false, false, false, gemm::Parallelism::None,
+        );
+    };
+}

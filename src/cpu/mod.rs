@@ -4,7 +4,9 @@
 //! can judge the shaders. Only the matrix product comes from a library. With it, and a thread for
 //! each core, they also serve machines that have no GPU.
 
+mod activation;
 mod attention;
+mod attention_shared;
 mod fused;
 mod layers;
 mod matrix;

@@ -3,7 +3,7 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use rayon::prelude::*;
 
-use super::{attention, fused, layers, memory::Memory, ranking, sampling, search};
+use super::{attention, attention_shared::attend_all, fused, layers, memory::Memory, ranking, sampling, search};
 use crate::graph::{
     Op, Pass, Row, TensorId,
     search::{Candidate, Summary},
@@ -90,7 +90,10 @@ pub fn run(memory: &mut Memory, pass: &Pass, op: &Op) {
                 attention::weighted_sum(&heads, row, weights, values, out);
             });
         }),
-        Op::CrossAttention { q, keys, values, attention, out } | Op::Attend { q, keys, values, attention, out } => {
+        Op::Attend { q, keys, values, attention, out } => memory.write_rows(out, count, |m, out| {
+            attend_all(&m.heads(attention), rows, m.rows(q, count), [m.read(keys), m.read(values)], out);
+        }),
+        Op::CrossAttention { q, keys, values, attention, out } => {
             memory.write_rows(out, count, |m, out| {
                 let (heads, keys, values) = (m.heads(attention), m.read(keys), m.read(values));
                 each_row(rows, m.rows(q, count), out, |row, q, out| {

@@ -1,0 +1,78 @@
+//! Activation functions, on eight numbers at a time: one at a time, they cost as much as the products.
+
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+
+use rayon::prelude::*;
+use wide::f32x8;
+
+use crate::graph::Activation;
+
+pub fn map_vectors(values: &mut [f32], f: impl Fn(f32x8) -> f32x8) {
+    let (vectors, rest) = values.as_chunks_mut::<8>();
+    vectors.iter_mut().for_each(|vector| *vector = f((*vector).into()).to_array());
+    let mut last = [0.0; 8];
+    last[..rest.len()].copy_from_slice(rest);
+    rest.copy_from_slice(&f(last.into()).to_array()[..rest.len()]);
+}
+
+pub fn activate(activation: Activation, values: &mut [f32]) {
+    fn map(values: &mut [f32], f: impl Fn(f32x8) -> f32x8 + Sync) {
+        values.par_chunks_mut(4096).for_each(|part| map_vectors(part, &f));
+    }
+    match activation {
+        Activation::Identity => {}
+        // Unlike `max`, this lets a NaN through to where it is reported.
+        Activation::Relu => map(values, |x| x.simd_lt(f32x8::ZERO).select(f32x8::ZERO, x)),
+        Activation::Gelu => map(values, |x| 0.5 * x * erfc(x * -FRAC_1_SQRT_2)),
+        Activation::GeluTanh => {
+            map(values, |x| 0.5 * x * (1.0 + (FRAC_2_PI.sqrt() * (x + 0.044715 * x * x * x)).tanh()))
+        }
+        Activation::Swish => map(values, |x| x / (1.0 + (-x).exp())),
+    }
+}
+
+/// A Chebyshev fit with a relative error below 1.2e-7 (Press and others, 1992). The shader uses
+/// another formula, so each checks the other.
+fn erfc(x: f32x8) -> f32x8 {
+    const FIT: [f64; 10] = [
+        0.17087277,
+        -0.82215223,
+        1.48851587,
+        -1.13520398,
+        0.27886807,
+        -0.18628806,
+        0.09678418,
+        0.37409196,
+        1.00002368,
+        -1.26551223,
+    ];
+    let t = 1.0 / (1.0 + 0.5 * x.abs());
+    let tail = t * (FIT.iter().fold(f32x8::ZERO, |sum, &term| sum * t + term as f32) - x * x).exp();
+    x.simd_lt(f32x8::ZERO).select(2.0 - tail, tail)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_is_its_definition_to_rounding() {
+        let definitions: [(Activation, fn(f64) -> f64); 4] = [
+            (Activation::Relu, |x| x.max(0.0)),
+            (Activation::Gelu, |x| 0.5 * x * (1.0 + libm::erf(x / 2f64.sqrt()))),
+            (Activation::GeluTanh, |x| 0.5 * x * (1.0 + (0.797_884_560_8 * (x + 0.044715 * x.powi(3))).tanh())),
+            (Activation::Swish, |x| x / (1.0 + (-x).exp())),
+        ];
+        let inputs: Vec<f32> =
+            (-2000..=2000).map(|step| step as f32 / 100.0).chain([-1e6, -100.0, 100.0, 1e6]).collect();
+        for (activation, definition) in definitions {
+            let mut values = [&inputs[..], &[f32::NAN]].concat();
+            activate(activation, &mut values);
+            assert!(values.pop().unwrap().is_nan());
+            for (&x, &found) in inputs.iter().zip(&values) {
+                let expected = definition(x.into());
+                assert!((f64::from(found) - expected).abs() < 4e-7 * expected.abs().max(1.0), "{activation:?} of {x}");
+            }
+        }
+    }
+}
