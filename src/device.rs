@@ -58,6 +58,11 @@ pub enum DeviceChoice {
 impl DeviceChoice {
     /// Finds and opens the device.
     pub async fn open(&self) -> Result<Device> {
+        self.open_as(Profile::Native).await
+    }
+
+    /// The same, with only so much of an adapter.
+    pub async fn open_as(&self, profile: Profile) -> Result<Device> {
         if let Self::Given(device) = self {
             return Ok(device.clone());
         }
@@ -73,7 +78,7 @@ impl DeviceChoice {
             _ => adapters.first(),
         };
         match (adapter, self) {
-            (Some(adapter), _) => Ok(adapter.open(Profile::Native).await?.into()),
+            (Some(adapter), _) => Ok(adapter.open(profile).await?.into()),
             (None, Self::Auto | Self::GpuOrCpu) => Ok(Device::Cpu),
             (None, Self::Named(name)) if !adapters.is_empty() => {
                 let known: Vec<_> =

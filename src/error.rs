@@ -32,6 +32,9 @@ pub enum Error {
     /// The device was reset, removed or destroyed.
     #[error("the device was lost: {0}")]
     DeviceLost(String),
+    /// A shader does not compile.
+    #[error("a shader does not compile: {0}")]
+    Shader(String),
     /// The device refused a shader or a command.
     #[error("the device reported an error: {0}")]
     Device(String),

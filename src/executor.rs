@@ -3,7 +3,7 @@ use std::{collections::VecDeque, fmt, sync::Arc, time::Duration};
 use crate::{
     Device, Error, Result,
     cpu::CpuExecutor,
-    gpu::GpuExecutor,
+    gpu::{GpuExecutor, Listing},
     graph::{Graph, PassId, TensorId, WeightSource, Work},
 };
 
@@ -20,6 +20,9 @@ pub struct Timing {
     pub seconds: f64,
 }
 
+/// The writes and runs of one submission.
+pub(crate) type Submitted = (Vec<(TensorId, Vec<u32>)>, Vec<(PassId, usize)>);
+
 enum Backend {
     Cpu(CpuExecutor, VecDeque<Vec<u32>>),
     Gpu(Box<GpuExecutor>),
@@ -33,6 +36,8 @@ pub struct Executor {
     graph: Arc<Graph>,
     backend: Backend,
     timings: Option<Vec<Timing>>,
+    /// If set, it keeps every submission, so that another executor can repeat them.
+    pub(crate) journal: Option<Vec<Submitted>>,
 }
 
 impl Executor {
@@ -45,7 +50,7 @@ impl Executor {
                 Backend::Gpu(Box::new(GpuExecutor::load((**gpu).clone(), Arc::clone(&graph), weights).await?))
             }
         };
-        Ok(Self { graph, backend, timings: None })
+        Ok(Self { graph, backend, timings: None, journal: None })
     }
 
     /// The graph that it runs.
@@ -60,6 +65,9 @@ impl Executor {
     /// On the CPU, if a row names a token, position or cell that its tensor does not have.
     pub fn submit(&mut self, work: &Work<'_>) -> Result<()> {
         self.graph.check_work(work)?;
+        if let Some(journal) = &mut self.journal {
+            journal.push((work.writes.iter().map(|(id, words)| (*id, words.to_vec())).collect(), work.runs.to_vec()));
+        }
         let mut seconds = self.timings.as_ref().map(|_| Vec::new());
         match &mut self.backend {
             Backend::Cpu(cpu, results) => results.push_back(cpu.run(work, seconds.as_mut())),
@@ -114,6 +122,31 @@ impl Executor {
     pub(crate) fn await_oldest(&mut self) -> Result<Vec<u32>> {
         self.wait();
         pollster::block_on(self.receive())
+    }
+
+    /// Runs one node of a pass, for up to so many rows.
+    pub(crate) fn run_node(&mut self, pass: PassId, node: usize, rows: usize) -> Result<()> {
+        match &mut self.backend {
+            Backend::Cpu(cpu, _) => cpu.run_node(pass, node),
+            Backend::Gpu(gpu) => gpu.run_node(pass, node, rows)?,
+        }
+        Ok(())
+    }
+
+    /// The first words of a tensor. Nothing may be in flight.
+    pub(crate) fn read(&mut self, tensor: TensorId, words: usize) -> Result<Vec<u32>> {
+        self.run(&Work { writes: &[], runs: &[], read: (tensor, words) })
+    }
+
+    pub(crate) fn write(&mut self, tensor: TensorId, words: &[u32]) -> Result<()> {
+        self.run(&Work { writes: &[(tensor, words)], runs: &[], read: (tensor, 1) }).map(drop)
+    }
+
+    pub(crate) fn listing(&mut self, pass: PassId, rows: usize) -> Result<Listing> {
+        match &mut self.backend {
+            Backend::Cpu(..) => Err(Error::Options("the CPU has no shaders to list".into())),
+            Backend::Gpu(gpu) => gpu.listing(pass, rows),
+        }
     }
 
     /// Times every node from now on, which makes [`submit`](Self::submit) block. Returns the

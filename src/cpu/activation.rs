@@ -57,7 +57,8 @@ mod tests {
 
     #[test]
     fn each_is_its_definition_to_rounding() {
-        let definitions: [(Activation, fn(f64) -> f64); 4] = [
+        type Definition = fn(f64) -> f64;
+        let definitions: [(Activation, Definition); 4] = [
             (Activation::Relu, |x| x.max(0.0)),
             (Activation::Gelu, |x| 0.5 * x * (1.0 + libm::erf(x / 2f64.sqrt()))),
             (Activation::GeluTanh, |x| 0.5 * x * (1.0 + (0.797_884_560_8 * (x + 0.044715 * x.powi(3))).tanh())),

@@ -96,11 +96,16 @@ pub fn weighted_sum(heads: &Heads<'_>, row: &Row, weights: &[f32], values: &[f32
     }
 }
 
-/// The three stages in turn.
-pub fn attend(heads: &Heads<'_>, row: &Row, q: &[f32], keys: &[f32], values: &[f32], out: &mut [f32]) {
+/// The first two stages: `[heads, visible keys]`.
+pub fn weights(heads: &Heads<'_>, row: &Row, q: &[f32], keys: &[f32]) -> Vec<f32> {
     let count = heads.visible(row).len().max(1);
     let mut scores = vec![0.0; heads.settings.heads * count];
     qk_scores(heads, row, q, keys, &mut scores);
     scores.chunks_mut(count).for_each(softmax);
-    weighted_sum(heads, row, &scores, values, out);
+    scores
+}
+
+/// The three stages in turn.
+pub fn attend(heads: &Heads<'_>, row: &Row, q: &[f32], keys: &[f32], values: &[f32], out: &mut [f32]) {
+    weighted_sum(heads, row, &weights(heads, row, q, keys), values, out);
 }

@@ -5,7 +5,7 @@
 //! each core, they also serve machines that have no GPU.
 
 mod activation;
-mod attention;
+pub(crate) mod attention;
 mod attention_shared;
 mod fused;
 mod layers;
@@ -21,7 +21,7 @@ use std::{sync::Arc, time::Instant};
 
 use crate::{
     Result,
-    graph::{Graph, WeightSource, Work},
+    graph::{Graph, PassId, WeightSource, Work},
 };
 use memory::Memory;
 use team::Team;
@@ -35,6 +35,10 @@ pub(crate) struct CpuExecutor {
 impl CpuExecutor {
     pub fn load(graph: Arc<Graph>, weights: &dyn WeightSource) -> Result<Self> {
         Ok(Self { memory: Memory::load(Arc::clone(&graph), weights)?, graph, team: Team::new()? })
+    }
+
+    pub fn run_node(&mut self, pass: PassId, node: usize) {
+        ops::run(&mut self.memory, &self.graph[pass], &self.graph[pass].nodes[node].op);
     }
 
     /// With `times`, it appends each node's seconds.

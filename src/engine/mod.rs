@@ -60,6 +60,8 @@ pub(crate) struct Counters {
     pub encoder_keys: u64,
     /// The same for the decoder's own keys.
     pub own_keys: u64,
+    /// The same for prompts.
+    pub prompt_keys: u64,
     /// The same for cross-attention.
     pub source_keys: u64,
 }
@@ -156,6 +158,7 @@ impl Engine {
         let SearchGraph { patch, encode, prefill, step, outcomes, .. } = self.parts;
         let read = read.unwrap_or((outcomes, self.layout().outcome_words(round.slots_in_use)));
         self.counters.input_tokens += (round.sources.len() + round.prompts.len()) as u64;
+        self.counters.prompt_keys += round.prompts.iter().map(|row| u64::from(row.position) + 1).sum::<u64>();
         self.counters.steps += steps as u64;
 
         let changes = [&[round.changes.len() as u32], round.changes.as_flattened()].concat();

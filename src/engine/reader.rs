@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Device, Executor, Result,
-    graph::{NO_TOKEN, Row, Span, Work},
+    graph::{NO_TOKEN, Row, Span},
     model::{Answer, Kernels, ReadingCapacity, ReadingGraph, Recipe, Stack},
 };
 
@@ -60,9 +60,7 @@ impl Reader {
         let capacity = ReadingCapacity { max_source, max_target, source_rows, target_rows, answers };
 
         let (graph, parts) = ReadingGraph::build(recipe, capacity, answer)?;
-        let mut executor = pollster::block_on(Executor::load(device, Arc::new(graph), &recipe.tensors))?;
-        let cells: Vec<u32> = (0..(source_rows + target_rows) as u32).collect();
-        executor.run(&Work { writes: &[(parts.cells, &cells)], runs: &[], read: (parts.cells, 1) })?;
+        let executor = pollster::block_on(Executor::load(device, Arc::new(graph), &recipe.tensors))?;
         let batch = batch.unwrap_or(source_rows.max(target_rows));
         Ok(Self { executor, capacity, counters: Counters::default(), batch, parts })
     }
@@ -95,6 +93,7 @@ impl Reader {
                 break;
             }
             *readings = &readings[1..];
+            self.counters.encoder_keys += reading.source.len().pow(2) as u64;
             let first_row = if self.parts.decode.is_some() { targets.len() } else { sources.len() };
             let source = span(sources.len(), reading.source.len());
             let target = span(source_rows + targets.len(), reading.target.len());

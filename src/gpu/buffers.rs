@@ -45,8 +45,8 @@ impl Buffers {
         &self.shards(id)[0].buffer
     }
 
-    pub fn placeholder(&self, binding: u32) -> &wgpu::Buffer {
-        &self.placeholders[binding as usize]
+    pub fn placeholder(&self, index: usize) -> &wgpu::Buffer {
+        &self.placeholders[index]
     }
 }
 

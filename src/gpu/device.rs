@@ -3,11 +3,12 @@
 use std::{
     fmt,
     panic::{AssertUnwindSafe, catch_unwind},
+    path::Path,
     pin::Pin,
     sync::{Arc, OnceLock},
 };
 
-use super::{Class, Technique, Tuning, adapters::describe};
+use super::{Class, Technique, Tuning, adapters::describe, files::Files};
 use crate::{Error, Result};
 
 /// An open wgpu device, with the choices that suit it. Clones share the device.
@@ -25,6 +26,7 @@ pub struct Gpu {
     pub(super) forced: Option<Technique>,
     pub(super) tuning: Arc<Tuning>,
     pub(super) runtime_checks: bool,
+    pub(super) files: Arc<Files>,
     pub(super) lost: Arc<OnceLock<String>>,
 }
 
@@ -46,6 +48,7 @@ impl Gpu {
             forced: None,
             tuning: Arc::default(),
             runtime_checks: false,
+            files: Arc::default(),
             lost: Arc::default(),
         }
     }
@@ -113,6 +116,18 @@ impl Gpu {
         Self { runtime_checks: true, ..self }
     }
 
+    /// Replaces built-in shaders with the files in a folder that mirrors `shaders/`, and turns the
+    /// runtime checks on.
+    pub fn with_shaders(self, folder: &Path) -> Result<Self> {
+        Ok(Self { files: Arc::new(Files::read(folder)?), ..self.with_runtime_checks() })
+    }
+
+    /// Takes a cooperative kernel untested, to see its source.
+    #[cfg(test)]
+    pub(crate) fn assuming(self, cooperative: Technique) -> Self {
+        Self { cooperative: Some(cooperative), ..self }
+    }
+
     /// Binds no more than this, and so cuts smaller weight matrices into shards.
     #[must_use]
     pub fn with_binding_limit(mut self, bytes: u64) -> Self {
@@ -124,6 +139,11 @@ impl Gpu {
     pub fn binding_limit(&self) -> u64 {
         // Shaders compute addresses in 32 bits, and some drivers take them as signed.
         self.limits.max_storage_buffer_binding_size.min(self.limits.max_buffer_size).min(i32::MAX as u64)
+    }
+
+    /// OpenGL has one context, and wgpu panics if a thread has to wait long for it.
+    pub(crate) fn takes_threads(&self) -> bool {
+        self.info.backend != wgpu::Backend::Gl
     }
 
     pub(super) fn has_subgroups(&self) -> bool {

@@ -24,9 +24,9 @@ use crate::{
 const COMMAND_BUFFER_COST: usize = 25_000_000_000;
 
 pub(crate) struct GpuExecutor {
-    gpu: Gpu,
-    graph: Arc<Graph>,
-    buffers: Buffers,
+    pub(super) gpu: Gpu,
+    pub(super) graph: Arc<Graph>,
+    pub(super) buffers: Buffers,
     plans: Plans,
     pending: VecDeque<(Readback, Errors)>,
     spare_readbacks: Vec<wgpu::Buffer>,
@@ -56,7 +56,7 @@ impl GpuExecutor {
         self.graph[pass].nodes.iter().map(|node| node.op.tensor("weights").map_or(1, shards)).sum()
     }
 
-    fn plan(&mut self, pass: PassId, rows: usize) -> Result<Arc<[Dispatch]>> {
+    pub(super) fn plan(&mut self, pass: PassId, rows: usize) -> Result<Arc<[Dispatch]>> {
         if let Some(plan) = self.plans.get(pass, rows) {
             return Ok(plan);
         }
@@ -72,6 +72,22 @@ impl GpuExecutor {
         let (readback, errors) = self.gpu.clone().catching(|| self.record(work, times));
         self.pending.push_back((readback?, errors));
         Ok(())
+    }
+
+    /// Queues one node of a pass.
+    pub fn run_node(&mut self, pass: PassId, node: usize, rows: usize) -> Result<()> {
+        let gpu = &self.gpu.clone();
+        let (queued, errors) = gpu.catching(|| {
+            let (plan, mut encoder) = (self.plan(pass, rows)?, gpu.device.create_command_encoder(&Default::default()));
+            let mut pass = encoder.begin_compute_pass(&Default::default());
+            plan.iter()
+                .filter(|dispatch| dispatch.node == node)
+                .for_each(|dispatch| dispatch.record(gpu, &mut pass, rows));
+            drop(pass);
+            gpu.queue.submit([encoder.finish()]);
+            Ok(())
+        });
+        pollster::block_on(gpu.report(errors)).and(queued)
     }
 
     fn record(&mut self, work: &Work<'_>, times: Option<&mut Vec<f64>>) -> Result<Readback> {

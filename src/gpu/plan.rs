@@ -6,11 +6,11 @@ use super::{
     Class, Gpu,
     buffers::Buffers,
     kernels::{Grid, Job},
-    pipeline::Pipeline,
+    pipeline::{Binding, Pipeline},
     source::Shader,
 };
 use crate::{
-    Result,
+    Error, Result,
     graph::{Graph, Pass, PassId},
 };
 
@@ -19,26 +19,37 @@ pub struct Dispatch {
     pub node: usize,
     /// Multiplications for each row, as far as they are in a matrix product.
     pub row_cost: usize,
-    pipeline: wgpu::ComputePipeline,
+    pub pipeline: Arc<Pipeline>,
+    /// For each of the pipeline's bindings.
+    pub buffers: Vec<wgpu::Buffer>,
     bindings: wgpu::BindGroup,
     grid: Grid,
 }
 
 impl Dispatch {
-    pub fn record(&self, gpu: &Gpu, pass: &mut wgpu::ComputePass<'_>, rows: usize) {
+    /// The grid is as wide as an axis may be, and as high as it then has to be.
+    pub fn workgroups(&self, gpu: &Gpu, rows: usize) -> [u32; 2] {
         let workgroups = self.grid.workgroups(rows);
         let lines = workgroups.div_ceil(gpu.limits.max_compute_workgroups_per_dimension as usize).max(1);
-        pass.set_pipeline(&self.pipeline);
+        [workgroups.div_ceil(lines) as u32, lines as u32]
+    }
+
+    pub fn record(&self, gpu: &Gpu, pass: &mut wgpu::ComputePass<'_>, rows: usize) {
+        let [across, down] = self.workgroups(gpu, rows);
+        pass.set_pipeline(&self.pipeline.inner);
         pass.set_bind_group(0, &self.bindings, &[]);
-        pass.dispatch_workgroups(workgroups.div_ceil(lines) as u32, lines as u32, 1);
+        pass.dispatch_workgroups(across, down, 1);
     }
 }
+
+/// The tensors that an op may lack, for which its shader is given a placeholder.
+const OPTIONAL: [&str; 8] = ["bias", "gain", "gate", "keys", "out", "relative_bias", "summaries", "values"];
 
 /// The plans made so far. A pass has one for each power of two of rows, since kernels differ.
 #[derive(Default)]
 pub struct Plans {
     plans: HashMap<(PassId, usize), Arc<[Dispatch]>>,
-    pipelines: HashMap<Shader, Pipeline>,
+    pipelines: HashMap<Shader, Arc<Pipeline>>,
 }
 
 impl Plans {
@@ -80,16 +91,27 @@ impl Plans {
             let kernel = Job { gpu, graph, op, features: shard.rows.clone() }.kernel(technique);
             if !self.pipelines.contains_key(&kernel.shader) {
                 let pipeline = Pipeline::compile(gpu, &kernel.shader)?;
-                self.pipelines.insert(kernel.shader.clone(), pipeline);
+                self.pipelines.insert(kernel.shader.clone(), Arc::new(pipeline));
             }
-            let pipeline = &self.pipelines[&kernel.shader];
-            let bindings = pipeline.bind(gpu, |binding, name| match name {
-                "rows" => buffers.whole(pass.rows),
-                "weights" => &shard.buffer,
-                _ => op.tensor(name).map_or(buffers.placeholder(binding), |id| buffers.whole(id)),
-            });
+            let pipeline = Arc::clone(&self.pipelines[&kernel.shader]);
+            let find = |Binding { name, .. }: &Binding| match (name.as_str(), op.tensor(name)) {
+                ("rows", _) => Ok(buffers.whole(pass.rows).clone()),
+                ("weights", Some(_)) => Ok(shard.buffer.clone()),
+                (_, Some(id)) => Ok(buffers.whole(id).clone()),
+                (_, None) => OPTIONAL
+                    .iter()
+                    .position(|known| known == name)
+                    .map(|index| buffers.placeholder(index).clone())
+                    .ok_or_else(|| {
+                        let (file, known) = (gpu.files.path(&kernel.shader.file), op.tensors());
+                        let known = known.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+                        Error::Shader(format!("{file} binds `{name}`, but its tensors are rows, {known}"))
+                    }),
+            };
+            let buffers = pipeline.bindings.iter().map(find).collect::<Result<Vec<_>>>()?;
+            let bindings = pipeline.bind(gpu, &buffers);
             let row_cost = weights.and(op.tensor("x")).map_or(0, |x| graph[x].columns * shard.rows.len());
-            dispatches.push(Dispatch { node, row_cost, pipeline: pipeline.inner.clone(), bindings, grid: kernel.grid });
+            dispatches.push(Dispatch { node, row_cost, pipeline, buffers, bindings, grid: kernel.grid });
         }
         Ok(dispatches)
     }

@@ -3,44 +3,10 @@
 //! A kernel's own file comes first, so that its line numbers hold; then the files that it names
 //! after `// include:`, and last its constants. The one other directive is `// unroll`.
 
-use std::{
-    fmt::Write,
-    hash::{DefaultHasher, Hash, Hasher},
-};
+use std::fmt::Write;
 
-macro_rules! embed {
-    ($($folder:ident: [$($name:ident),*],)*) => {
-        &[$($((
-            concat!(stringify!($folder), "/", stringify!($name), ".wgsl"),
-            include_str!(concat!("../../shaders/", stringify!($folder), "/", stringify!($name), ".wgsl")),
-        )),*),*]
-    };
-}
-
-const FILES: &[(&str, &str)] = embed! {
-    lib: [
-        activation, attention, bias, candidates, choice, dense, end_tokens, fragment_8, fragment_16, grid, lanes_alone, lanes_shuffled,
-        logit_rules, norm, query_key, reduce, reduce_subgroups, reduce_tree, rows, score, sentences, softmax,
-        weights, weights_f16, weights_f32, weights_f32_wide, weights_int8
-    ],
-    stages: [
-        cache_write, concat, cross_attention, embed, ffn, linear, norm, pool, positional_add, qk_scores, residual, rotary,
-        softmax, vocab_projection, weighted_sum
-    ],
-    fused: [
-        attention, attention_decode, attention_serial, attention_tiled, matmul_cooperative, matmul_simd,
-        matmul_tiled, matvec, product
-    ],
-    search: [beam_step, patch, penalize, sample, schedule, summarize, token_score, top_k],
-    probes: [multiply_add],
-};
-
-/// Changes whenever a shader does.
-pub(crate) fn fingerprint() -> u64 {
-    let mut hasher = DefaultHasher::new();
-    FILES.hash(&mut hasher);
-    hasher.finish()
-}
+use super::files::Files;
+use crate::{Error, Result};
 
 /// A value as WGSL spells it.
 pub trait Literal {
@@ -87,30 +53,59 @@ pub struct Shader {
     pub choices: Vec<(&'static str, String)>,
 }
 
+/// A whole module.
+pub struct Joined {
+    pub wgsl: String,
+    /// The files in it, each with its number of lines.
+    pub files: Vec<(String, usize)>,
+}
+
+impl Joined {
+    /// The file, line and text at some bytes of the module.
+    pub fn locate(&self, span: naga::Span, files: &Files) -> Option<String> {
+        let place = span.is_defined().then(|| span.location(&self.wgsl))?;
+        let mut line = place.line_number as usize;
+        let text = self.wgsl.lines().nth(line - 1)?.trim();
+        for (name, lines) in &self.files {
+            if line <= *lines {
+                return Some(format!("{}:{line}:{}: {text}", files.path(name), place.line_position));
+            }
+            line -= lines;
+        }
+        Some(format!("a constant from the host: {text}"))
+    }
+}
+
 impl Shader {
-    pub fn wgsl(&self) -> String {
-        let mut wgsl = String::new();
-        let mut files = vec![self.file.clone()];
+    pub fn join(&self, files: &Files, unrolled: bool) -> Result<Joined> {
+        let mut joined = Joined { wgsl: String::new(), files: vec![(self.file.clone(), 0)] };
         let mut next = 0;
-        while let Some(file) = files.get(next) {
-            let (_, text) = FILES.iter().find(|(name, _)| name == file).unwrap_or_else(|| panic!("no shader {file}"));
-            wgsl += &self.unroll(&text.lines().collect::<Vec<_>>()).join("\n");
-            wgsl.push('\n');
-            for pattern in
-                text.lines().filter_map(|line| line.strip_prefix("// include:")).flat_map(str::split_whitespace)
-            {
-                let choose = |name: String, (key, value): &(_, String)| name.replace(&format!("{{{key}}}"), value);
-                let included = self.choices.iter().fold(pattern.to_owned(), choose);
-                if !files.contains(&included) {
-                    files.push(included);
+        while let Some((file, length)) = joined.files.get_mut(next) {
+            let lines: Vec<&str> = files.text(file).unwrap_or_default().lines().map(str::trim_end).collect();
+            joined.wgsl += &if unrolled { self.unroll(&lines).join("\n") } else { lines.join("\n") };
+            joined.wgsl.push('\n');
+            *length = lines.len().max(1);
+            let path = files.path(file);
+            for (number, line) in (1..).zip(lines) {
+                for pattern in line.strip_prefix("// include:").unwrap_or_default().split_whitespace() {
+                    let choose = |name: String, (key, value): &(_, String)| name.replace(&format!("{{{key}}}"), value);
+                    let included = self.choices.iter().fold(pattern.to_owned(), choose);
+                    if files.text(&included).is_none() {
+                        return Err(Error::Shader(format!(
+                            "there is no {included} to include\n  {path}:{number}: {line}"
+                        )));
+                    }
+                    if joined.files.iter().all(|(name, _)| *name != included) {
+                        joined.files.push((included, 0));
+                    }
                 }
             }
             next += 1;
         }
         for (name, value) in &self.constants {
-            writeln!(wgsl, "const {name} = {value};").expect("a string takes any text");
+            writeln!(joined.wgsl, "const {name} = {value};").expect("a string takes any text");
         }
-        wgsl
+        Ok(joined)
     }
 
     /// Writes out each `for (var i = 0u; i < COUNT; i++) { // unroll` on its first line, and
@@ -118,15 +113,14 @@ impl Shader {
     fn unroll(&self, lines: &[&str]) -> Vec<String> {
         let mut out = Vec::with_capacity(lines.len());
         while let Some(line) = lines.get(out.len()) {
-            let Some((variable, count)) = self.unrolled_loop(line) else {
+            let rest = &lines[out.len() + 1..];
+            let Some(((variable, count), length)) =
+                self.unrolled_loop(line).and_then(|head| Some((head, body_length(rest)?)))
+            else {
                 out.push((*line).to_owned());
                 continue;
             };
-            let closing = format!("{}}}", &line[..line.len() - line.trim_start().len()]);
-            let rest = &lines[out.len() + 1..];
-            let length = rest.iter().position(|line| *line == closing).expect("a loop ends at its own indentation");
-            let body = self.unroll(&rest[..length]);
-            let code: Vec<&str> = body.iter().map(|line| line.split("//").next().unwrap_or_default().trim()).collect();
+            let code: Vec<String> = self.unroll(&rest[..length]).iter().map(|line| code(line).to_owned()).collect();
             let code = code.join(" ");
             out.push((0..count).map(|index| format!("{{ const {variable} = {index}u; {code} }}")).collect());
             out.resize(out.len() + length + 1, String::new());
@@ -134,13 +128,32 @@ impl Shader {
         out
     }
 
+    /// Only a loop of exactly this form is unrolled, so an edited one keeps its meaning.
     fn unrolled_loop<'a>(&self, line: &'a str) -> Option<(&'a str, usize)> {
         let head = line.strip_suffix("{ // unroll")?.trim_start().strip_prefix("for (var ")?;
         let (variable, _) = head.split_once(' ')?;
-        let (bound, _) = head.split_once(" < ")?.1.split_once(';')?;
+        let bound = head
+            .strip_prefix(&format!("{variable} = 0u; {variable} < "))?
+            .strip_suffix(&format!("; {variable}++) "))?;
         let value = self.constants.iter().find(|(name, _)| *name == bound).map_or(bound, |(_, value)| value);
-        Some((variable, value.trim_end_matches('u').parse().ok()?))
+        Some((variable, value.trim_end_matches('u').parse().ok().filter(|&count| count <= MOST_UNROLLED)?))
     }
+}
+
+const MOST_UNROLLED: usize = 256;
+
+fn code(line: &str) -> &str {
+    line.split("//").next().unwrap_or_default().trim()
+}
+
+/// The lines before the one that holds only the brace that closes a block.
+fn body_length(lines: &[&str]) -> Option<usize> {
+    let mut depth = 1;
+    let closes = |line: &&str| {
+        depth += code(line).matches('{').count() as isize - code(line).matches('}').count() as isize;
+        depth <= 0
+    };
+    lines.iter().position(closes).filter(|&length| code(lines[length]) == "}")
 }
 
 #[cfg(test)]
@@ -162,12 +175,5 @@ mod tests {
         let expected = "{consti=0u;{constj=0u;f(i,j);}}{consti=1u;{constj=0u;f(i,j);}}";
         assert_eq!(out[0].replace(' ', ""), expected);
         assert_eq!(out[1..], ["", "", "", "", "after();"]);
-    }
-
-    #[test]
-    fn every_shader_file_is_embedded() {
-        let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("shaders");
-        let count = |folder: &str| root.join(folder).read_dir().unwrap().count();
-        assert_eq!(FILES.len(), ["lib", "stages", "fused", "search", "probes"].map(count).iter().sum::<usize>());
     }
 }

@@ -38,6 +38,10 @@ impl Case {
         &self.graph[self.pass].nodes[0].op
     }
 
+    pub(super) fn ops(&self) -> impl Iterator<Item = &Op> {
+        self.graph[self.pass].nodes.iter().map(|node| &node.op)
+    }
+
     /// The technique that a device picks for it, if it is a fused op.
     pub fn technique(&self, gpu: &Gpu) -> Option<Technique> {
         gpu.technique(&self.graph, self.op(), self.rows.next_power_of_two())

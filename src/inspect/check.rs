@@ -10,11 +10,11 @@ use super::{
 use crate::{
     Device, Precision, Result,
     gpu::{Class, Gpu, Technique},
-    graph::{Contents, Tensor, TensorId, Work},
+    graph::{Contents, Op, Tensor, TensorId, Work},
 };
 
 #[derive(Debug, Clone, Copy)]
-enum Subject {
+enum Variant {
     /// A kernel whose workgroup's size depends on the class of adapter.
     Plain(cases::Maker, Class),
     Fused(Technique),
@@ -25,13 +25,15 @@ enum Subject {
 pub struct Check {
     /// The shader and its variant.
     pub name: String,
-    subject: Subject,
+    variant: Variant,
 }
 
 /// What came of a [`Check`].
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize)]
 #[non_exhaustive]
 pub struct Verdict {
+    /// The shader and its variant.
+    pub kernel: String,
     /// How many cases ran.
     pub cases: usize,
     /// The error that came closest to its tolerance.
@@ -49,38 +51,51 @@ impl Check {
         for &(name, maker, classes) in cases::PLAIN {
             checks.extend(classes.iter().map(|&class| {
                 let name = if class == Class::Software { format!("{name} narrow") } else { name.to_owned() };
-                Self { name, subject: Subject::Plain(maker, class) }
+                Self { name, variant: Variant::Plain(maker, class) }
             }));
         }
         let product = ProductShape { precision: Precision::F16, ..ProductShape::plain(1, 4, 4) }.case(0);
         for sample in [product, cases::AttentionShape::decoding(1, 1).case(0)] {
-            let fused = |technique| Self { name: format!("{technique}"), subject: Subject::Fused(technique) };
+            let fused = |technique| Self { name: format!("{technique}"), variant: Variant::Fused(technique) };
             checks.extend(gpu.techniques(&sample.graph, sample.op()).into_iter().map(fused));
         }
         checks
     }
 
-    /// Runs the cases that `seed` gives, up to the first failure.
-    pub fn run(&self, gpu: &Gpu, seed: u64) -> Result<Verdict> {
+    /// The device set to run this variant, and the cases that `seed` gives.
+    pub(super) fn cases(&self, gpu: &Gpu, seed: u64) -> (Gpu, Vec<Case>) {
         let random = &mut Rng::with_seed(seed);
-        let (gpu, cases) = match self.subject {
-            Subject::Plain(maker, class) => (gpu.clone().posing_as(class), maker(random)),
-            Subject::Fused(technique) => (gpu.clone().forcing(technique), cases::fused(technique, random)),
-        };
-        let mut verdict = Verdict::default();
+        match self.variant {
+            Variant::Plain(maker, class) => (gpu.clone().posing_as(class), maker(random)),
+            Variant::Fused(technique) => (gpu.clone().forcing(technique), cases::fused(technique, random)),
+        }
+    }
+
+    /// Whether the kernel uses a file that [`Gpu::with_shaders`] has changed.
+    pub fn has_changed(&self, gpu: &Gpu) -> bool {
+        let (gpu, cases) = self.cases(gpu, 0);
+        let is_own =
+            |op: &Op| matches!(self.variant, Variant::Fused(_)) || self.name.split(' ').next() == Some(op.name());
+        cases.iter().any(|case| case.ops().any(|op| is_own(op) && gpu.has_changed(&case.graph, op, case.rows)))
+    }
+
+    /// Runs the cases that `seed` gives, up to the first failure.
+    pub fn run(&self, gpu: &Gpu, seed: u64) -> Verdict {
+        let (gpu, cases) = self.cases(gpu, seed);
+        let mut verdict = Verdict { kernel: self.name.clone(), ..Verdict::default() };
         for case in cases {
             verdict.cases += 1;
-            match case.compare(&gpu)? {
+            match case.compare(&gpu).unwrap_or_else(|error| Err(error.to_string())) {
                 Ok(error) if error * verdict.tolerance >= verdict.error * case.tolerance => {
                     (verdict.error, verdict.tolerance) = (error, case.tolerance);
                 }
                 Ok(_) => {}
-                Err(mismatch) => {
-                    return Ok(Verdict { failure: Some(format!("seed {seed}, {}: {mismatch}", case.name)), ..verdict });
+                Err(fault) => {
+                    return Verdict { failure: Some(format!("seed {seed}, {}: {fault}", case.name)), ..verdict };
                 }
             }
         }
-        Ok(verdict)
+        verdict
     }
 }
 
@@ -96,7 +111,7 @@ impl Case {
         Ok(errors.try_fold(0.0, |largest: f32, error| Ok(largest.max(error?))))
     }
 
-    fn results(&self, device: &Device) -> Result<Vec<(TensorId, Vec<u32>)>> {
+    pub(super) fn results(&self, device: &Device) -> Result<Vec<(TensorId, Vec<u32>)>> {
         let mut executor = self.load(device)?;
         let mut runs = vec![(self.pass, self.rows); self.steps];
         let pass = &self.graph[self.pass];
@@ -109,7 +124,7 @@ impl Case {
     }
 }
 
-fn largest_error(tensor: &Tensor, expected: &[u32], found: &[u32], tolerance: f32) -> Result<f32, String> {
+pub(super) fn largest_error(tensor: &Tensor, expected: &[u32], found: &[u32], tolerance: f32) -> Result<f32, String> {
     let is_table = matches!(tensor.contents, Contents::Words);
     let mut largest = 0.0f32;
     for (row, (expected, found)) in expected.chunks(tensor.columns).zip(found.chunks(tensor.columns)).enumerate() {

@@ -1,12 +1,12 @@
-//! Where a translation's time goes.
+//! Where a model's time goes.
 
 use std::{fmt, sync::Arc};
 
 use serde_json::json;
 
-use super::Ceilings;
+use super::{Ceilings, Subject};
 use crate::{
-    Device, Result, Timing, Translator,
+    Device, Result, Timing,
     engine::Counters,
     graph::{Attention, Graph, Keys, Op},
 };
@@ -29,7 +29,7 @@ pub struct NodeProfile {
     pub bytes: f64,
 }
 
-/// The time of every run of every node during a translation.
+/// The time of every run of every node during some work.
 #[derive(Debug)]
 pub struct Profile {
     graph: Arc<Graph>,
@@ -42,26 +42,19 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Translates `lines`, a step at a time. The translator stays in that slower mode.
-    pub fn record(translator: &mut Translator, lines: &[String]) -> Result<Self> {
-        translator.0.engine.step_singly();
-        translator.0.engine.executor.take_timings();
-        let before = translator.0.engine.counters;
-        translator.translate_lines(lines)?;
-        let (device, engine) = (translator.device().clone(), &mut translator.0.engine);
+    /// Runs the model on `lines`, a step at a time. It stays in that slower mode.
+    pub fn record(subject: &mut Subject, lines: &[String]) -> Result<Self> {
+        let (_, executor, before) = subject.parts();
+        executor.take_timings();
+        subject.run(lines)?;
+        let (device, executor, after) = subject.parts();
         Ok(Self {
-            graph: Arc::clone(engine.executor.graph()),
-            timings: engine.executor.take_timings(),
-            counters: [before, engine.counters],
-            ceilings: Ceilings::measure(&device)?,
-            device,
+            graph: Arc::clone(executor.graph()),
+            timings: executor.take_timings(),
+            counters: [before, after],
+            ceilings: Ceilings::measure(device)?,
+            device: device.clone(),
         })
-    }
-
-    fn kernel(&self, op: &Op, rows: usize) -> String {
-        let Device::Gpu(gpu) = &self.device else { return op.name().into() };
-        gpu.technique(&self.graph, op, rows.next_power_of_two())
-            .map_or(op.name().into(), |technique| technique.to_string())
     }
 
     /// The arithmetic and memory traffic of one node over all of its runs.
@@ -100,6 +93,7 @@ impl Profile {
     fn pairs(&self, attention: Attention) -> f64 {
         let [before, after] = self.counters.map(|counters| match attention.keys {
             Keys::Own => counters.encoder_keys,
+            Keys::Causal if attention.sharing > 1 => counters.prompt_keys,
             Keys::Causal => counters.own_keys,
             Keys::Source => counters.source_keys,
         });
@@ -119,7 +113,11 @@ impl Profile {
             let index = profiles.iter().position(|profile| profile.label == label).unwrap_or_else(|| {
                 let usual = runs.chunk_by(|a, b| a.rows.next_power_of_two() == b.rows.next_power_of_two());
                 let usual = usual.max_by(|a, b| seconds(a).total_cmp(&seconds(b))).map_or(1, |runs| runs[0].rows);
-                profiles.push(NodeProfile { label, kernel: self.kernel(&node.op, usual), ..NodeProfile::default() });
+                profiles.push(NodeProfile {
+                    label,
+                    kernel: kernel_name(&self.device, &self.graph, &node.op, usual),
+                    ..NodeProfile::default()
+                });
                 profiles.len() - 1
             });
             let [flops, bytes] = self.work(&node.op, runs.len(), runs.iter().map(|run| run.rows).sum());
@@ -140,11 +138,17 @@ impl Profile {
             let (pass, start, duration) = (&self.graph[timing.pass], now, timing.seconds * 1e6);
             now += duration;
             let node = &pass.nodes[timing.node];
-            let args = json!({ "rows": timing.rows, "kernel": self.kernel(&node.op, timing.rows) });
+            let args =
+                json!({ "rows": timing.rows, "kernel": kernel_name(&self.device, &self.graph, &node.op, timing.rows) });
             json!({ "name": node.label, "cat": pass.name, "ph": "X", "ts": start, "dur": duration, "pid": 1, "tid": 1, "args": args })
         };
         json!({ "traceEvents": self.timings.iter().map(event).collect::<Vec<_>>() }).to_string()
     }
+}
+
+pub(super) fn kernel_name(device: &Device, graph: &Graph, op: &Op, rows: usize) -> String {
+    let Device::Gpu(gpu) = device else { return op.name().into() };
+    gpu.technique(graph, op, rows.next_power_of_two()).map_or(op.name().into(), |technique| technique.to_string())
 }
 
 fn seconds(timings: &[Timing]) -> f64 {

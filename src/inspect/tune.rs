@@ -2,9 +2,9 @@
 
 use std::{collections::HashSet, path::PathBuf};
 
-use super::{AttentionShape, Case, ProductShape};
+use super::{AttentionShape, Case, ProductShape, Subject};
 use crate::{
-    Device, Error, Result, Translator,
+    Device, Error, Result,
     gpu::{Gpu, Technique, Tuning},
     graph::{Contents, Graph, Keys, Op, Row},
     tasks::tuning_file,
@@ -29,14 +29,14 @@ pub struct Trial {
     pub winner: (Technique, f64),
 }
 
-/// Tunes the kernels of the translator's model and precision, and returns the file that holds the
-/// winners. Translators that open the same adapter later use them.
-pub fn tune(translator: &Translator, mut report: impl FnMut(&Trial)) -> Result<PathBuf> {
-    let Device::Gpu(gpu) = translator.device() else {
+/// Tunes the kernels of a model at its precision, and returns the file that holds the winners.
+/// Models that open the same adapter later use them.
+pub fn tune(subject: &mut Subject, mut report: impl FnMut(&Trial)) -> Result<PathBuf> {
+    let (Device::Gpu(gpu), executor, _) = subject.parts() else {
         return Err(Error::Options("the CPU has no kernels to tune; name an adapter with --device".into()));
     };
     let gpu = &gpu.clone().with_tuning(Tuning::default());
-    let graph = translator.0.engine.executor.graph();
+    let graph = executor.graph();
     let (mut winners, mut done) = (tuning_file::read(gpu).unwrap_or_default(), HashSet::new());
 
     for (_, pass) in graph.passes() {
@@ -72,8 +72,15 @@ fn stand_in(graph: &Graph, op: &Op, rows: usize) -> Option<Case> {
             let (sequences, heads, head_size) =
                 (vec![[shared, KEYS]; (rows / shared).min(256)], attention.heads, attention.head_size);
             Some(
-                AttentionShape { sequences, heads, head_size, keys: attention.keys, ..AttentionShape::decoding(1, 1) }
-                    .case(0),
+                AttentionShape {
+                    sequences,
+                    heads,
+                    group: heads / attention.key_heads,
+                    head_size,
+                    keys: attention.keys,
+                    ..AttentionShape::decoding(1, 1)
+                }
+                .case(0),
             )
         }
         _ => None,

@@ -34,8 +34,6 @@ pub struct ReadingCapacity {
 /// The parts of the graph that the reader drives.
 #[derive(Debug, Clone, Copy)]
 pub struct ReadingGraph {
-    /// The cell table, which should count from zero. Sources take the first cells.
-    pub cells: TensorId,
     pub encode: Option<PassId>,
     pub decode: Option<PassId>,
     pub answer: PassId,
@@ -49,7 +47,9 @@ impl ReadingGraph {
         // Only cross-attention's keys outlive their layer.
         let layers = if model.stacks().count() == 2 { model.last_stack().layers } else { 1 };
         let caches = &builder.caches(layers, source_rows + target_rows);
-        let cells = builder.graph.words("cells", [1, source_rows + target_rows]);
+        // Each row has the cell of its own number, and sources come first.
+        let counting = || bytemuck::cast_vec((0..(source_rows + target_rows) as u32).collect::<Vec<_>>());
+        let cells = builder.table("cells", [1, source_rows + target_rows], counting);
         let context = Context { caches, cells, max_source, max_length: max_target, sharing: [SEQUENCE_SHARING; 2] };
 
         let encode = model.encoder.as_ref().map(|_| builder.begin("encode", source_rows));
@@ -75,7 +75,7 @@ impl ReadingGraph {
                 candidates
             }
         };
-        Ok((builder.graph, Self { cells, encode, decode, answer, answers }))
+        Ok((builder.graph, Self { encode, decode, answer, answers }))
     }
 }
 

@@ -20,7 +20,7 @@ use crate::{
 /// ```
 #[derive(Debug)]
 pub struct Embedder {
-    pass: OnePass,
+    pub(crate) pass: OnePass,
     steps: Steps,
 }
 

@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{fmt, path::PathBuf};
 
 use crate::{DeviceChoice, EarlyStopping, Kernels, OnDownload, Precision};
 
@@ -19,6 +19,8 @@ pub struct Options {
     pub device: DeviceChoice,
     /// Which shaders to run.
     pub kernels: Kernels,
+    /// A folder that mirrors `shaders/`, whose files replace the built-in ones. It needs an adapter.
+    pub shaders: Option<PathBuf>,
     /// How to store the weights.
     pub precision: Precision,
     /// The width of the beam search, up to 32. One is greedy search.

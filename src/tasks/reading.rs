@@ -18,8 +18,8 @@ use crate::{
 
 pub struct OnePass {
     pub task: Task,
-    reader: Reader,
-    meter: Meter,
+    pub reader: Reader,
+    pub meter: Meter,
 }
 
 impl OnePass {

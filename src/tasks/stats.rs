@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Options, tuning_file};
 use crate::{
-    Device, DeviceChoice, Executor, Precision, Result,
+    Device, DeviceChoice, Error, Executor, Precision, Result,
     engine::Counters,
     graph::{Contents, PassId},
 };
@@ -58,11 +58,21 @@ pub struct Meter {
 impl Meter {
     pub fn open(options: &Options) -> Result<Self> {
         let opened = Instant::now();
-        let mut device = pollster::block_on(options.device.open())?;
-        if let Device::Gpu(gpu) = device {
-            let gpu = if matches!(options.device, DeviceChoice::Given(_)) { *gpu } else { tuning_file::apply(*gpu) };
-            device = if options.precision == Precision::F32 { gpu } else { gpu.with_matrix_units() }.into();
-        }
+        let needs_adapter =
+            options.shaders.is_some() && matches!(options.device, DeviceChoice::Auto | DeviceChoice::GpuOrCpu);
+        let device = match pollster::block_on(if needs_adapter { &DeviceChoice::Gpu } else { &options.device }.open())?
+        {
+            Device::Cpu if options.shaders.is_some() => {
+                return Err(Error::Options("the CPU runs no shaders; name an adapter".into()));
+            }
+            Device::Cpu => Device::Cpu,
+            Device::Gpu(gpu) => {
+                let gpu =
+                    if matches!(options.device, DeviceChoice::Given(_)) { *gpu } else { tuning_file::apply(*gpu) };
+                let gpu = if options.precision == Precision::F32 { gpu } else { gpu.with_matrix_units() };
+                options.shaders.as_ref().map_or(Ok(gpu.clone()), |folder| gpu.with_shaders(folder))?.into()
+            }
+        };
         Ok(Self { device, opened, loading: Duration::ZERO, working: Duration::ZERO })
     }
 

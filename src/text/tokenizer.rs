@@ -145,7 +145,18 @@ impl Tokenizer {
     /// One token as a word, or by its name if it has no text.
     pub(crate) fn show(&self, id: u32) -> String {
         let text = self.decode(&[id]).trim().to_owned();
-        if text.is_empty() { self.source.inner.id_to_token(id).unwrap_or_default() } else { text }
+        let name = || match (&self.source.ids, self.languages.iter().find(|(_, token)| *token == id)) {
+            (_, Some((code, _))) => Some(code.clone()),
+            (None, None) => self.source.inner.id_to_token(id).map(|name| name.trim().to_owned()),
+            (Some(_), None) => self.frame.after.contains(&id).then(|| "</s>".into()),
+        };
+        if text.is_empty() { name().unwrap_or_else(|| format!("#{id}")) } else { text }
+    }
+
+    /// The same for a token of the input, which may have a vocabulary of its own.
+    pub(crate) fn show_source(&self, id: u32) -> String {
+        let piece = self.source.ids.iter().flatten().find(|(_, known)| **known == id);
+        piece.map_or_else(|| self.show(id), |(piece, _)| piece.replace(WORD_START, ""))
     }
 }
 

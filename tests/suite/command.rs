@@ -152,9 +152,12 @@ fn writing_commands_print_what_the_library_gives() {
 
 fn reading_commands_answer_each_line() {
     let input = format!("the [MASK].\na <mask> dog.\n{}\na [MASK]", "[MASK] a ".repeat(30));
-    for command in ["embed", "fill-mask"] {
+    for (command, length) in [("embed", 16), ("fill-mask", 5)] {
         let (out, err) = run(&mut on_cpu("bert", &[command, "--json"]), input.as_bytes(), false);
-        assert_eq!(out.lines().map(|line| serde_json::from_str::<Vec<Value>>(line).unwrap()).count(), 2);
+        assert_eq!(
+            out.lines().map(|line| serde_json::from_str::<Vec<Value>>(line).unwrap().len()).collect::<Vec<_>>(),
+            [length; 2]
+        );
         assert_contains(&err, "line 3: the text has");
     }
     let by_tab = run(&mut on_cpu(MARIAN, &["score"]), b"the dog.\tle chien.\nthe dog.\tchat chat\n", true).0;

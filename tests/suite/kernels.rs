@@ -33,7 +33,7 @@ pub fn add(suite: &mut Suite) {
                 for check in Check::all(&gpu).into_iter().filter(wanted) {
                     let gpu = gpu.clone();
                     suite.test(&format!("kernels::{profile}::{}", check.name.replace(' ', "_")), move || {
-                        let verdict = check.run(&gpu, 1).unwrap();
+                        let verdict = check.run(&gpu, 1);
                         assert_eq!(verdict.failure, None);
                         assert!(verdict.cases > 0);
                     });

@@ -12,6 +12,8 @@ mod hub;
 mod kernels;
 mod models;
 mod published;
+#[cfg(feature = "cli")]
+mod study;
 mod support;
 mod text;
 mod walkthrough;
@@ -86,6 +88,8 @@ fn main() {
     walkthrough::add(suite);
     #[cfg(feature = "cli")]
     command::add(suite);
+    #[cfg(feature = "cli")]
+    study::add(suite);
     #[cfg(all(feature = "cli", feature = "hub"))]
     hub::add(suite);
     published::add(suite);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 use shadelate::{
-    Chat, Device, Embedder, Generated, Generator, Kernels, MaskFiller, Options, Precision, Scorer,
+    Chat, Device, DeviceChoice, Embedder, Generated, Generator, Kernels, MaskFiller, Options, Precision, Scorer,
     inspect::{self, Writer},
 };
 
@@ -86,7 +86,15 @@ fn matches_transformers(folder: &Path, kernels: Kernels, device: Device) {
         let error = logit_error(&base, &expected);
         assert!(error < 1e-5, "the logits differ by {error}");
         assert!(!expected.runs.is_empty());
-        expected.runs.iter().enumerate().for_each(|(index, run)| searches_alike(&base, &expected, run, index));
+        // Both kernel sets share the search's shaders, and a software adapter is slow to compile them.
+        let on_shaders = !matches!(base.device, DeviceChoice::Given(Device::Cpu));
+        let every = if on_shaders && kernels == Kernels::Staged { 8 } else { 1 };
+        expected
+            .runs
+            .iter()
+            .enumerate()
+            .step_by(every)
+            .for_each(|(index, run)| searches_alike(&base, &expected, run, index));
         scores_alike(&base, &expected);
     } else {
         embeds_alike(&base, folder, &expected);

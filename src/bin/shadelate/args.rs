@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use shadelate::DeviceChoice;
 
 use crate::options::{LanguageArgs, ModelArgs, SearchArgs, TranslatorArgs};
 
@@ -76,9 +75,23 @@ Examples:
     },
     /// List the devices that --device can name
     Devices,
-    /// Compare every kernel with the CPU reference, on an adapter
+    /// Compare every kernel, or every node of a model, with the CPU reference
+    #[command(after_help = "Examples:
+  shadelate check
+  shadelate check softmax --shaders my-shaders
+  shadelate check --model google-t5/t5-small --from en --to fr
+  shadelate check --portable --export cases")]
     Check(CheckArgs),
-    /// Time each node of a translation, beside what the device can do
+    /// Show a sentence's way through a model, as one HTML page
+    #[command(after_help = "Example:
+  shadelate trace 'The door is open.' --from en --to fr -o trace.html")]
+    Trace(TraceArgs),
+    /// Write the built-in shaders to a folder, to edit for --shaders
+    Shaders {
+        /// Files that are already there are left as they are
+        folder: PathBuf,
+    },
+    /// Time each node of a model, beside what the device can do
     Profile(ProfileArgs),
     /// Time the candidate kernels on a model's shapes, and use the winners from now on
     Tune(TranslatorArgs),
@@ -89,17 +102,53 @@ pub struct CheckArgs {
     /// Check only kernels whose name contains this
     #[arg(default_value = "", hide_default_value = true)]
     pub filter: String,
-    /// gpu, or an index or name from `devices`
-    #[arg(long, default_value = "gpu")]
-    pub device: DeviceChoice,
     /// Picks the random shapes and values
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
+    /// Use WebGPU's default limits, and no optional feature
+    #[arg(long)]
+    pub portable: bool,
+    /// Check only kernels that use a file that --shaders changes
+    #[arg(long, requires = "shaders", conflicts_with = "model")]
+    pub changed: bool,
+    /// Stop at the first failure
+    #[arg(long)]
+    pub fail_fast: bool,
+    /// Write the report as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Also write it as JUnit XML
+    #[arg(long, value_name = "PATH")]
+    pub junit: Option<PathBuf>,
+    /// Write the cases as files for another runtime, instead of running them
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["model", "from", "to", "json", "junit"])]
+    pub export: Option<PathBuf>,
+    /// The input of --model [default: one English sentence]
+    #[arg(long)]
+    pub text: Option<String>,
+    #[command(flatten)]
+    pub languages: LanguageArgs,
+    #[command(flatten)]
+    pub model: ModelArgs,
+}
+
+#[derive(Args)]
+pub struct TraceArgs {
+    /// The input [default: one English sentence]
+    pub text: Option<String>,
+    /// The page to write
+    #[arg(short, long, value_name = "PATH", default_value = "trace.html")]
+    pub output: PathBuf,
+    /// Also write every node's output, as safetensors
+    #[arg(long, value_name = "PATH")]
+    pub tensors: Option<PathBuf>,
+    #[command(flatten)]
+    pub translator: TranslatorArgs,
 }
 
 #[derive(Args)]
 pub struct ProfileArgs {
-    /// Lines to translate, in UTF-8 [default: one English sentence]
+    /// Lines of input, in UTF-8 [default: one English sentence]
     pub file: Option<PathBuf>,
     /// Also write every run of every node to a file that ui.perfetto.dev opens
     #[arg(long, value_name = "PATH")]

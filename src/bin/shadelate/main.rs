@@ -38,6 +38,8 @@ fn main() -> ExitCode {
         Command::Score { given, languages, args } => read::score(&args, &languages, given.as_deref()),
         Command::Devices => devices(),
         Command::Check(args) => inspect::check(&args),
+        Command::Trace(args) => inspect::trace(&args),
+        Command::Shaders { folder } => inspect::shaders(&folder),
         Command::Profile(args) => inspect::profile(&args),
         Command::Tune(args) => inspect::tune(&args),
     };

@@ -1,11 +1,12 @@
 //! The arguments that become the library's options.
 
-use anyhow::Result;
+use std::path::PathBuf;
+
 use bytesize::ByteSize;
 use clap::Args;
-use shadelate::{DeviceChoice, EarlyStopping, Kernels, Options, Precision, Translator};
+use shadelate::{DeviceChoice, EarlyStopping, Kernels, Options, Precision};
 
-use crate::{progress, report};
+use crate::progress;
 
 #[derive(Args)]
 pub struct TranslatorArgs {
@@ -38,6 +39,9 @@ pub struct ModelArgs {
     /// fused, or staged for one plain shader a stage
     #[arg(long, default_value = "fused")]
     kernels: Kernels,
+    /// Replace built-in shaders with the files in this folder, which mirrors shaders/
+    #[arg(long, value_name = "DIR")]
+    shaders: Option<PathBuf>,
     /// How to store the weights: f32, f16 or int8
     #[arg(long, default_value = "f32")]
     precision: Precision,
@@ -102,6 +106,7 @@ impl ModelArgs {
             model: self.model.clone(),
             device: self.device.clone(),
             kernels: self.kernels,
+            shaders: self.shaders.clone(),
             precision: self.precision,
             batch: self.batch,
             memory: self.memory.map(|size| size.as_u64()),
@@ -140,10 +145,7 @@ impl SearchArgs {
 }
 
 impl TranslatorArgs {
-    pub fn load(&self) -> Result<Translator> {
-        let translator =
-            Translator::with_options(&self.search.added_to(self.languages.added_to(self.model.options())))?;
-        report::loaded(&translator.stats());
-        Ok(translator)
+    pub fn options(&self) -> Options {
+        self.search.added_to(self.languages.added_to(self.model.options()))
     }
 }

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use shadelate::{
-    Error,
+    Error, Translator,
     text::{Line, Lines},
 };
 
@@ -25,7 +25,8 @@ type Origin = (Arc<str>, Option<Line>);
 pub fn run(args: &TranslateArgs) -> Result<()> {
     let files = if args.files.is_empty() { vec![PathBuf::from("-")] } else { args.files.clone() };
     let total_bytes = check_inputs(&files, args)?;
-    let mut translator = args.translator.load()?;
+    let mut translator = Translator::with_options(&args.translator.options())?;
+    report::loaded(&translator.stats());
     let mut output = Output::open(args.output.as_deref())?;
 
     // On a terminal, the translations themselves show the progress.
