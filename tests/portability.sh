@@ -3,25 +3,28 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-cargo build --locked
-check() { target/debug/shadelate check "$@" | sed -n '1p; /FAILED/p'; }
-
-echo "OpenGL"
-if ! WGPU_BACKEND=gl target/debug/shadelate devices | grep -q '(Gl)'; then
-  $([ "$(id -u)" = 0 ] || echo sudo) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq libegl1 libgl1-mesa-dri
+drivers=(mesa-vulkan-drivers libvulkan1 libegl1 libgl1-mesa-dri)
+if ! dpkg -s "${drivers[@]}" >/dev/null 2>&1; then
+  echo "This installs Debian's ${drivers[*]}." >&2
+  as_root=$([ "$(id -u)" = 0 ] || echo sudo)
+  $as_root apt-get update -qq
+  $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${drivers[@]}"
 fi
-WGPU_BACKEND=gl check
+[ "${1:-}" = --install-only ] && exit
 
-echo "A current lavapipe, with its own features and then with WebGPU's defaults"
-[ -d target/mesa ] || micromamba create -y -q -p "$PWD/target/mesa" -c conda-forge mesa-lavapipe
-VK_ICD_FILENAMES=$(echo "$PWD"/target/mesa/share/vulkan/icd.d/lvp_icd.*.json)
-export VK_ICD_FILENAMES
-check
-check --portable
+cargo build --locked
+shadelate=target/debug/shadelate
+brief() { "$@" | sed -n '1p; /FAILED/p'; }
 
-echo "Dawn"
+# OpenGL uses one core, so it runs beside the others.
+brief env WGPU_BACKEND=gl $shadelate check &
+opengl=$!
+brief env WGPU_BACKEND=vulkan $shadelate check --device llvmpipe
+brief tests/current-lavapipe.sh $shadelate check --portable
+
 cases=$(mktemp -d)
 trap 'rm -r "$cases"' EXIT
-check --portable --export "$cases"
+tests/current-lavapipe.sh $shadelate check --portable --export "$cases"
 npm ci --silent --prefix tests/dawn
-node tests/dawn/run.mjs "$cases"
+tests/current-lavapipe.sh node tests/dawn/run.mjs "$cases"
+wait $opengl

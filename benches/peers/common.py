@@ -43,4 +43,6 @@ def call(session: Any, values: dict) -> dict:
 def report(seconds: float, tokens: int) -> None:
     """The last line of standard error, as `shadelate --stats` writes it."""
     stats = {"output_tokens": tokens, "seconds": seconds, "tokens_per_second": tokens / seconds}
-    print(json.dumps(stats | {"peak_rss_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024}), file=sys.stderr)
+    print(
+        json.dumps(stats | {"peak_rss_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024}), file=sys.stderr
+    )

@@ -38,7 +38,10 @@ function firstMismatch({ name, columns, is_table }, expectedBytes, foundBytes, t
   const isNormal = (value) => Number.isFinite(value) && Math.abs(value) >= SMALLEST_NORMAL;
   for (let start = 0; start < expected.length; start += columns) {
     const row = expected.subarray(start, start + columns);
-    const scale = row.reduce((most, value) => (isMarker(value) || !(Math.abs(value) > most) ? most : Math.abs(value)), 1);
+    const scale = row.reduce(
+      (most, value) => (isMarker(value) || !(Math.abs(value) > most) ? most : Math.abs(value)),
+      1,
+    );
     for (let i = start; i < start + columns; i++) {
       const isExact = isMarker(expected[i]) || (is_table && !isNormal(expected[i]) && !isNormal(found[i]));
       const allowed = tolerance * (is_table ? Math.max(1, Math.abs(expected[i])) : scale);

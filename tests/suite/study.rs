@@ -35,12 +35,12 @@ fn edited(file: &str, old: &str, new: &str) -> (TempDir, usize) {
 
 fn check(shaders: &Path, arguments: &[&str]) -> Command {
     let mut command = shadelate();
-    command.arg("check").args(arguments).arg("--shaders").arg(shaders);
+    command.args(["check", "--shaders"]).arg(shaders).args(arguments);
     command
 }
 
 fn a_changed_shader_is_caught_and_its_node_named(_: Gpu) {
-    let (folder, _) = edited("stages/residual.wgsl", "+=", "-=");
+    let (folder, _) = edited("stages/residual.wgsl", "] +=", "] -=");
     let junit = folder.path().join("report.xml");
     let (out, _) = run(check(folder.path(), &["--changed", "--json", "--junit"]).arg(&junit), b"", false);
     let verdicts = serde_json::from_str::<Value>(&out).unwrap()["verdicts"].take();
