@@ -52,6 +52,24 @@ impl AttentionShape {
         Case { rows: self.sequences.iter().map(|[rows, _]| rows).sum(), ..self.attend(&mut Rng::with_seed(seed)) }
     }
 
+    /// The same attention by its three stages.
+    pub fn staged_case(&self, seed: u64) -> Case {
+        let stages = |problem: &mut Problem, width| {
+            let Problem { q, keys, values, attention, ref mut draft } = *problem;
+            let [scores, weights] =
+                ["scores", "attention"].map(|name| draft.output(name, attention.heads * attention.max_keys));
+            vec![
+                Op::QkScores { q, keys, attention, scores },
+                Op::Softmax { x: scores, groups: attention.heads, out: weights },
+                Op::WeightedSum { weights, values, attention, out: draft.output("out", width) },
+            ]
+        };
+        Case {
+            rows: self.sequences.iter().map(|[rows, _]| rows).sum(),
+            ..self.build_all(&mut Rng::with_seed(seed), stages)
+        }
+    }
+
     fn attend(&self, random: &mut Rng) -> Case {
         self.build(random, |problem, out| {
             let Problem { q, keys, values, attention, .. } = *problem;
@@ -61,6 +79,10 @@ impl AttentionShape {
 
     /// `make` also gets the width of all heads.
     fn build(&self, random: &mut Rng, make: impl Fn(&mut Problem, usize) -> Op) -> Case {
+        self.build_all(random, |problem, width| vec![make(problem, width)])
+    }
+
+    fn build_all(&self, random: &mut Rng, make: impl Fn(&mut Problem, usize) -> Vec<Op>) -> Case {
         let Self { heads, group, head_size, keys, sharpness, .. } = *self;
         let [rows, cell_count] = [0, 1].map(|part| self.sequences.iter().map(|sequence| sequence[part]).sum::<usize>());
         let [sharing, max_keys] =
@@ -99,12 +121,12 @@ impl AttentionShape {
         };
         let q = draft.input("q", width, sharpness);
         let mut problem = Problem { draft, attention, q, keys: key_cache, values };
-        let op = make(&mut problem, width);
+        let ops = make(&mut problem, width);
         let name = format!(
             "{keys:?}, {rows} rows, up to {max_keys} keys, {heads} heads of {head_size}, scores to {sharpness}"
         );
         // A score's absolute error is its weight's relative error.
-        problem.draft.finish(name, [op], rounding(max_keys) + rounding(head_size) * sharpness / 4.0)
+        problem.draft.finish(name, ops, rounding(max_keys) + rounding(head_size) * sharpness / 4.0)
     }
 }
 

@@ -46,6 +46,14 @@ impl ProductShape {
         Case { rows: self.rows, ..self.in_role(Role::Bare, &mut Rng::with_seed(seed)) }
     }
 
+    /// The same product by the `linear` stage.
+    pub fn staged_case(self, seed: u64) -> Case {
+        let mut draft = Draft::new(self.rows, &mut Rng::with_seed(seed));
+        let dense = Dense { weights: draft.weights([self.outputs, self.inputs], 0.1, self.precision), bias: None };
+        let op = Op::Linear { x: draft.input("x", self.inputs, 2.0), dense, out: draft.output("out", self.outputs) };
+        Case { rows: self.rows, ..draft.finish(format!("{self:?}"), [op], rounding(self.inputs)) }
+    }
+
     fn in_role(self, role: Role, random: &mut Rng) -> Case {
         let Self { rows, inputs, precision, .. } = self;
         let parts = match role {

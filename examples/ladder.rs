@@ -1,0 +1,60 @@
+//! Times each rung of the ladders in `shaders/README.md`, on the best adapter.
+
+use shadelate::{
+    Device, DeviceChoice, Precision, Result,
+    gpu::{Gpu, Technique},
+    graph::Keys,
+    inspect::{AttentionShape, Case, ProductShape},
+};
+
+fn climb(gpu: &Gpu, title: &str, stages: &Case, fused: &Case, rungs: &[Technique]) -> Result<()> {
+    let plain = stages.stopwatch(&gpu.clone().into())?.best()?;
+    println!("{title}\n  {:<26} {:>9.3} ms", "stages", 1e3 * plain);
+    for &rung in rungs {
+        let gpu = gpu.clone().forcing(rung);
+        if fused.technique(&gpu) == Some(rung) {
+            let seconds = fused.stopwatch(&gpu.into())?.best()?;
+            println!("  {rung:<26} {:>9.3} ms {:>6.1}x", 1e3 * seconds, plain / seconds);
+        }
+    }
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    use Technique::{AttentionDecode, AttentionSerial, AttentionTiled, Cooperative, Matvec, Simd, Tiled};
+    let Device::Gpu(gpu) = pollster::block_on(DeviceChoice::Gpu.open())? else {
+        unreachable!("an adapter was asked for")
+    };
+    let gpu = &gpu.with_matrix_units();
+    println!("{}", gpu.identity());
+
+    let products = [
+        Matvec { rows: 1 },
+        Matvec { rows: 8 },
+        Tiled { rows: 16, columns: 16, depth: 16 },
+        Tiled { rows: 64, columns: 64, depth: 8 },
+        Cooperative { fragment: 8, subgroup: 8 },
+        Cooperative { fragment: 8, subgroup: 32 },
+        Cooperative { fragment: 16, subgroup: 32 },
+        Simd { rows: 1, columns: 32 },
+        Simd { rows: 32, columns: 64 },
+    ];
+    for (rows, precision) in [(128, Precision::F32), (128, Precision::F16), (1, Precision::F32)] {
+        let shape = ProductShape { rows, inputs: 512, outputs: 2048, precision };
+        climb(
+            gpu,
+            &format!("[{rows}, 512] x [512, 2048], {precision}"),
+            &shape.staged_case(0),
+            &shape.case(0),
+            &products,
+        )?;
+    }
+
+    let encoding = AttentionShape { sequences: vec![[128, 128]], keys: Keys::Own, ..AttentionShape::decoding(1, 1) };
+    for (title, shape) in
+        [("a sentence of 128 tokens", encoding), ("32 rows with 128 keys each", AttentionShape::decoding(32, 128))]
+    {
+        climb(gpu, title, &shape.staged_case(0), &shape.case(0), &[AttentionSerial, AttentionDecode, AttentionTiled])?;
+    }
+    Ok(())
+}
