@@ -34,6 +34,10 @@ mod engine;
 
 pub mod text;
 
+mod prose;
+
+pub mod document;
+
 mod tasks;
 
 pub mod inspect;
@@ -44,8 +48,10 @@ pub use error::{Error, Result};
 pub use executor::{Executor, Timing};
 pub use graph::{Precision, search::EarlyStopping};
 pub use model::Kernels;
+pub use prose::Glossary;
 pub use tasks::{
-    Chat, Embedder, Generated, Generator, Guess, MaskFiller, Options, Score, Scorer, Stats, Summarizer, Translator,
+    Chat, Doubt, Embedder, Generated, Generator, Guess, MaskFiller, Options, Score, Scorer, Stats, Summarizer,
+    TranslatedSentence, Translator, WordLink,
 };
 /// The version of wgpu whose devices [`gpu::Gpu::from_wgpu`] takes.
 pub use wgpu;

@@ -3,12 +3,12 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-drivers=(mesa-vulkan-drivers libvulkan1 libegl1 libgl1-mesa-dri)
-if ! dpkg -s "${drivers[@]}" >/dev/null 2>&1; then
-  echo "This installs Debian's ${drivers[*]}." >&2
+packages=(mesa-vulkan-drivers libvulkan1 libegl1 libgl1-mesa-dri gettext)
+if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
+  echo "This installs Debian's ${packages[*]}." >&2
   as_root=$([ "$(id -u)" = 0 ] || echo sudo)
   $as_root apt-get update -qq
-  $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${drivers[@]}"
+  $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${packages[@]}"
 fi
 [ "${1:-}" = --install-only ] && exit
 

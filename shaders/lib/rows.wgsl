@@ -20,6 +20,7 @@ struct Row {
     forced_token: u32, // the only token that may come next, or NO_TOKEN
     must_go_on: u32,   // not zero if no end token may come next
     seed: u32,         // with the position, it decides what sampling draws
+    ngram: u32,        // if not zero, it replaces the length of the n-grams that may not come twice
 }
 
 // The host dispatches for as many rows as might be live; work past `count` leaves at once.

@@ -9,6 +9,7 @@ struct Sentence {
     max_tokens: u32,
     first_token: u32,                   // forced as the first new token, or NO_TOKEN
     seed: u32,
+    ngram: u32,
     finished_count: u32,
     scores: array<f32, BEAMS>,          // each live beam's log-probability
     finished_scores: array<f32, BEAMS>, // the best finished ones', best first

@@ -14,10 +14,10 @@
 
 const_assert CHUNK == 32u;
 
-// Whether the NGRAM - 1 tokens before `at` are also the last ones before `end`.
-fn follows_same_run(at: u32, end: u32) -> bool {
+// Whether the ngram - 1 tokens before `at` are also the last ones before `end`.
+fn follows_same_run(at: u32, end: u32, ngram: u32) -> bool {
     var same = true;
-    for (var back = 1u; back < NGRAM && same; back++) {
+    for (var back = 1u; back < ngram && same; back++) {
         same = cells[at - back] == cells[end - back];
     }
     return same;
@@ -45,6 +45,10 @@ fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
     if at.row >= rows.count {
         return;
     }
+    let ngram = select(rows.at[at.row].ngram, NGRAM, rows.at[at.row].ngram == 0u);
+    if ngram == 0u && REPETITION == 1.0 {
+        return;
+    }
     // A beam's tokens lie this far before its cells.
     let start = rows.at[at.row].own.first - LINES_WORDS;
     let end = start + rows.at[at.row].own.count;
@@ -55,7 +59,7 @@ fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
         let token = cells[place];
         if token / CHUNK == at.column {
             used |= 1u << (token % CHUNK);
-            if NGRAM > 0u && place + 1u >= start + NGRAM && follows_same_run(place, end) {
+            if ngram > 0u && place + 1u >= start + ngram && follows_same_run(place, end, ngram) {
                 forbidden |= 1u << (token % CHUNK);
             }
         }

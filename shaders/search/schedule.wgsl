@@ -32,7 +32,7 @@ fn next_row(slot: u32, beam: u32) -> Row {
     let source = Span(slot * SLOT_WORDS + CELLS_OFFSET + BEAMS * MAX_LENGTH, (*sentence).source_length);
     let token = (*sentence).tokens[line][position];
     let cell = (*sentence).cells[beam][position];
-    return Row(token, position, cell, own, source, slot, forced, must_go_on, (*sentence).seed);
+    return Row(token, position, cell, own, source, slot, forced, must_go_on, (*sentence).seed, (*sentence).ngram);
 }
 
 @compute @workgroup_size(THREADS)

@@ -109,3 +109,12 @@ pub fn weights(heads: &Heads<'_>, row: &Row, q: &[f32], keys: &[f32]) -> Vec<f32
 pub fn attend(heads: &Heads<'_>, row: &Row, q: &[f32], keys: &[f32], values: &[f32], out: &mut [f32]) {
     weighted_sum(heads, row, &weights(heads, row, q, keys), values, out);
 }
+
+/// `out` has room for the most keys that a row may have.
+pub fn align(heads: &Heads<'_>, row: &Row, q: &[f32], keys: &[f32], out: &mut [f32]) {
+    let (weights, count) = (weights(heads, row, q, keys), heads.settings.heads);
+    out.fill(0.0);
+    for head in weights.chunks(weights.len() / count) {
+        out.iter_mut().zip(head).for_each(|(out, weight)| *out += weight / count as f32);
+    }
+}

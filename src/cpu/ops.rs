@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::{attention, attention_shared::attend_all, fused, layers, memory::Memory, ranking, sampling, search};
 use crate::graph::{
     Op, Pass, Row, TensorId,
-    search::{Candidate, Summary},
+    search::{Candidate, Penalties, Summary},
 };
 
 pub fn run(memory: &mut Memory, pass: &Pass, op: &Op) {
@@ -80,6 +80,10 @@ pub fn run(memory: &mut Memory, pass: &Pass, op: &Op) {
                 attention::qk_scores(&heads, row, q, keys, scores)
             });
         }),
+        Op::Align { q, keys, attention, out } => memory.write_rows(out, count, |m, out| {
+            let (heads, keys) = (m.heads(attention), m.read(keys));
+            each_row(rows, m.rows(q, count), out, |row, q, out| attention::align(&heads, row, q, keys, out));
+        }),
         Op::Softmax { x, groups, out } => memory.write_rows(out, count, |m, out: &mut [f32]| {
             out.copy_from_slice(m.rows(x, count));
             out.chunks_mut(m.width(x) / groups).for_each(attention::softmax);
@@ -110,6 +114,8 @@ pub fn run(memory: &mut Memory, pass: &Pass, op: &Op) {
                 for (index, (row, logits)) in rows.iter().zip(logits.chunks_mut(logits.len() / count)).enumerate() {
                     let history =
                         &m.read(cells)[row.own.first as usize - layout.lines_words()..][..row.own.count as usize];
+                    let penalties =
+                        if row.ngram == 0 { penalties } else { Penalties { ngram: row.ngram as usize, ..penalties } };
                     ranking::penalize(history, penalties, summaries.map(|id| cast_slice(m.row(id, index))), logits);
                 }
             })

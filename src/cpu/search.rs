@@ -34,6 +34,7 @@ pub fn schedule(state: &mut [u32], layout: Layout, rules: &Rules) -> Vec<Row> {
                 forced_token: last.or(first).unwrap_or(NO_TOKEN),
                 must_go_on: u32::from(progress.length < progress.min_tokens),
                 seed: progress.seed,
+                ngram: progress.ngram,
             }
         }));
     }

@@ -8,7 +8,7 @@ mod reader;
 mod scheduler;
 mod sizing;
 
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 pub(crate) use reader::{Question, Reader, Reading};
 use scheduler::Scheduler;
@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// One sequence to decode.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Request {
     pub id: u64,
     /// What the encoder reads, if there is one.
@@ -34,6 +34,10 @@ pub(crate) struct Request {
     pub min_tokens: usize,
     pub max_tokens: usize,
     pub seed: u32,
+    /// If not zero, no run of so many tokens may come twice.
+    pub ngram: u32,
+    /// Whether the prompt's alignment is what is wanted.
+    pub aligns: bool,
 }
 
 /// One result: its new tokens, the end token included.
@@ -41,6 +45,8 @@ pub(crate) struct Request {
 pub(crate) struct Decoded {
     pub tokens: Vec<u32>,
     pub score: f32,
+    /// For each token of the prompt after the first, the attention on the source that predicts it.
+    pub alignment: Vec<Vec<f32>>,
 }
 
 /// A request's id, with its results, best first, or else nothing if its logits were not finite.
@@ -83,7 +89,8 @@ pub(crate) struct Engine {
     pub counters: Counters,
     sizes: Sizes,
     scheduler: Scheduler,
-    in_flight: usize,
+    /// For each submission, the request and position of each row whose alignment it reads.
+    in_flight: VecDeque<Vec<Option<(u64, u32)>>>,
     /// The device's count of rows, which wraps, as last read.
     rows_seen: u32,
 }
@@ -107,7 +114,7 @@ impl Engine {
                         counters,
                         sizes,
                         scheduler,
-                        in_flight: 0,
+                        in_flight: VecDeque::new(),
                         rows_seen: 0,
                     });
                 }
@@ -145,7 +152,7 @@ impl Engine {
 
     /// Queues as much work as should be in flight.
     pub fn submit(&mut self) -> Result<()> {
-        while self.in_flight < self.sizes.submissions && self.submit_round(self.sizes.steps, None)? {}
+        while self.in_flight.len() < self.sizes.submissions && self.submit_round(self.sizes.steps, None)? {}
         Ok(())
     }
 
@@ -155,7 +162,7 @@ impl Engine {
         if round.step_rows == 0 {
             return Ok(false);
         }
-        let SearchGraph { patch, encode, prefill, step, outcomes, .. } = self.parts;
+        let SearchGraph { patch, encode, prefill, alignment, step, outcomes, .. } = self.parts;
         let read = read.unwrap_or((outcomes, self.layout().outcome_words(round.slots_in_use)));
         self.counters.input_tokens += (round.sources.len() + round.prompts.len()) as u64;
         self.counters.prompt_keys += round.prompts.iter().map(|row| u64::from(row.position) + 1).sum::<u64>();
@@ -163,29 +170,41 @@ impl Engine {
 
         let changes = [&[round.changes.len() as u32], round.changes.as_flattened()].concat();
         let mut tables = vec![(Some(patch), changes), (encode, Row::table(&round.sources))];
-        // A pass has one row table, so a prompt too long for it takes several submissions.
-        let mut chunks = round.prompts.chunks_mut(self.sizes.capacity.prompt_rows.max(1)).peekable();
-        loop {
-            tables.extend(chunks.next().map(|chunk| (prefill, Row::table(ending_here(chunk)))));
-            if chunks.peek().is_none() {
-                break;
-            }
-            self.executor.submit_tables(&std::mem::take(&mut tables), &[], (outcomes, 1))?;
-            self.in_flight += 1;
+        // A pass has one row table and a submission one readback, so prompts may need their own.
+        let size = self.sizes.capacity.prompt_rows.max(1);
+        let mut chunks = round.prompts.chunks_mut(size).zip(round.aligned.chunks(size)).peekable();
+        while let Some((chunk, ids)) = chunks.next() {
+            tables.push((prefill, Row::table(ending_here(chunk))));
+            let (read, rows) = match alignment.filter(|_| ids.iter().any(Option::is_some)) {
+                Some(alignment) => {
+                    let rows = ids.iter().zip(&*chunk).map(|(id, row)| id.zip(Some(row.position)));
+                    ((alignment, chunk.len() * self.layout().max_source), rows.collect())
+                }
+                None if chunks.peek().is_some() => ((outcomes, 1), Vec::new()),
+                None => break,
+            };
+            self.executor.submit_tables(&std::mem::take(&mut tables), &[], read)?;
+            self.in_flight.push_back(rows);
         }
         self.executor.submit_tables(&tables, &vec![(step, round.step_rows); steps], read)?;
-        self.in_flight += 1;
+        self.in_flight.push_back(Vec::new());
         Ok(true)
     }
 
     /// The sentences that the oldest submission finished.
     pub async fn collect(&mut self) -> Result<Vec<Finished>> {
-        if self.in_flight == 0 {
+        let Some(aligned) = self.in_flight.pop_front() else {
             return Err(Error::Device("sentences ran to their limit, but none was reported finished".into()));
-        }
-        self.in_flight -= 1;
+        };
         let mut outcomes = self.executor.receive().await?;
         self.counters.readbacks += 1;
+        if !aligned.is_empty() {
+            let rows = aligned.into_iter().zip(bytemuck::cast_slice(&outcomes).chunks(self.layout().max_source));
+            for ((id, position), weights) in rows.filter_map(|(row, weights)| Some((row?, weights))) {
+                self.scheduler.align(id, position as usize, weights);
+            }
+            return Ok(Vec::new());
+        }
         self.counters.rows_computed += u64::from(outcomes[0].wrapping_sub(self.rows_seen));
         self.rows_seen = outcomes[0];
         Ok(self.scheduler.finish(&mut outcomes, &mut self.counters))
@@ -204,7 +223,7 @@ impl Engine {
         self.submit_round(1, Some((self.parts.logits, self.executor.graph()[self.parts.logits].columns)))?;
         self.clear();
         let mut last = Vec::new();
-        for _ in 0..std::mem::take(&mut self.in_flight) {
+        for _ in std::mem::take(&mut self.in_flight) {
             last = self.executor.await_oldest()?;
         }
         Ok(bytemuck::cast_vec(last))

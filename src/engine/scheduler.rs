@@ -29,6 +29,7 @@ struct Running {
     pages: Vec<u32>,
     /// The new tokens read back so far, if it has one beam.
     seen: Vec<u32>,
+    alignment: Vec<Vec<f32>>,
 }
 
 /// The cache of the sequence that finished last, kept because a conversation goes on from it.
@@ -47,6 +48,8 @@ pub struct Round {
     pub sources: Vec<Row>,
     /// The decoder's rows, for what the cache lacks of their prompts.
     pub prompts: Vec<Row>,
+    /// For each of those, its request if that wants its alignment.
+    pub aligned: Vec<Option<u64>>,
     /// No step has more rows.
     pub step_rows: usize,
     pub slots_in_use: usize,
@@ -101,6 +104,14 @@ impl Scheduler {
     /// The new tokens of the oldest running sequence, as far as they are certain.
     pub fn seen(&self) -> &[u32] {
         self.running.first().map_or(&[], |running| &running.seen)
+    }
+
+    /// Keeps the attention of one of a request's prompt rows. Rows come in order.
+    pub fn align(&mut self, id: u64, position: usize, weights: &[f32]) {
+        // A row from before a restart is dropped.
+        if let Some(running) = self.running.iter_mut().find(|r| r.request.id == id && r.alignment.len() == position) {
+            running.alignment.push(weights[..running.request.source.len()].to_vec());
+        }
     }
 
     pub fn clear(&mut self) {
@@ -231,6 +242,7 @@ impl Scheduler {
             max_tokens: request.max_tokens as u32,
             first_token: request.first_token.unwrap_or(NO_TOKEN),
             seed: request.seed,
+            ngram: request.ngram,
             ..Progress::default()
         };
         let scores = (0..layout.beams).map(|beam| if beam == 0 { 0.0 } else { DEAD_BEAM }).map(f32::to_bits);
@@ -250,13 +262,14 @@ impl Scheduler {
         pages.extend(source_pages);
 
         let (ticket, seen) = (progress.ticket, Vec::new());
-        self.running.push(Running { request, slot, ticket, steps: 0, positions, pages, seen });
+        self.running.push(Running { request, slot, ticket, steps: 0, positions, pages, seen, alignment: Vec::new() });
         assert!(self.grow(self.running.len() - 1, steps, round), "its first pages were among those promised");
 
         let Running { request, pages, .. } = &self.running[self.running.len() - 1];
         let own = Span { first: line as u32, count: progress.prompt_length - 1 };
         let prompt = Row::sequence(&request.prompt[..own.count as usize], cells(&pages[own_pages..]), own, source);
         round.prompts.extend(prompt.skip(cached));
+        round.aligned.resize(round.prompts.len(), request.aligns.then_some(request.id));
     }
 
     /// Frees the sequences that `outcomes` shows to be finished, and returns them.
@@ -282,10 +295,14 @@ impl Scheduler {
             }
             let results = found[..outcome.count as usize].iter();
             let mut best_first: Vec<_> = results
-                .map(|(found, tokens)| Decoded { tokens: tokens[..found.length as usize].to_vec(), score: found.score })
+                .map(|(found, tokens)| Decoded {
+                    tokens: tokens[..found.length as usize].to_vec(),
+                    score: found.score,
+                    alignment: std::mem::take(&mut running.alignment),
+                })
                 .collect();
             best_first.sort_by(|a, b| b.score.total_cmp(&a.score));
-            counters.output_tokens += best_first[0].tokens.len() as u64;
+            counters.output_tokens += if running.request.aligns { 0 } else { best_first[0].tokens.len() as u64 };
             if std::mem::take(&mut may_park) {
                 // The last token has not been through the decoder.
                 let tokens = [&running.request.prompt[..], &running.seen[..running.seen.len() - 1]].concat();

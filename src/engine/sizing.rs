@@ -75,9 +75,9 @@ pub struct Sizes {
 }
 
 /// The cells that the longest sequence may need, which the cache must have if it is to finish.
-fn least_cells(layout: Layout, has_prompts: bool) -> usize {
+fn least_cells(layout: Layout) -> usize {
     // After a prompt, the other beams' first page is partly used up.
-    let other_beam = layout.max_tokens.div_ceil(PAGE) + usize::from(has_prompts);
+    let other_beam = layout.max_tokens.div_ceil(PAGE) + usize::from(layout.max_length != layout.max_tokens);
     PAGE * (layout.max_source.div_ceil(PAGE) + layout.max_length.div_ceil(PAGE) + (layout.beams - 1) * other_beam)
 }
 
@@ -86,13 +86,14 @@ impl Sizes {
         let Appetite { step_rows, sequence_rows, cache_bytes, binding_words, steps, submissions } =
             Appetite::of(device);
         let (encoder, decoder) = (recipe.model.encoder.as_ref(), recipe.model.last_stack());
-        let Settings { search: Search { beams, kept, .. }, max_tokens, max_prompt, memory, .. } = *settings;
+        let Settings { search: Search { beams, kept, for_documents, .. }, max_tokens, max_prompt, memory, .. } =
+            *settings;
         let cell_bytes = (decoder.layers * 2 * decoder.key_width() * 4) as u64;
         let affordable = (memory.unwrap_or(cache_bytes) / cell_bytes).min((binding_words / decoder.key_width()) as u64);
 
-        let (max_source, has_prompts) = (encoder.map_or(0, most_source_tokens), max_prompt != Some(1));
+        let max_source = encoder.map_or(0, most_source_tokens);
         let mut layout = Layout { slots: 1, beams, kept, max_length: 0, max_tokens, max_source };
-        let room = (affordable as usize).saturating_sub(least_cells(layout, has_prompts)) / PAGE * PAGE;
+        let room = (affordable as usize).saturating_sub(least_cells(layout)) / PAGE * PAGE;
         layout.max_length = match max_prompt {
             Some(prompt) => prompt - 1 + max_tokens,
             // Without a budget, the cache holds at least a prompt of some pages of text.
@@ -100,16 +101,17 @@ impl Sizes {
         };
 
         let staged = recipe.kernels == Kernels::Staged;
-        let widest = decoder.widest().max(if staged { decoder.heads * layout.max_length } else { 0 });
+        let widest = decoder.widest().max(if staged { decoder.heads * layout.max_length } else { 0 }).max(max_source);
         let slot_words = (beams * widest.max(decoder.vocabulary)).max(layout.sentences_shape()[1]);
         let most_slots = (binding_words / slot_words).min(MAX_ROWS / beams);
         layout.slots = settings.batch.unwrap_or(step_rows / beams).min(most_slots).max(1);
         let encoder_rows =
             encoder.filter(|_| !staged).map_or(0, |encoder| sequence_rows.min(binding_words / encoder.widest()));
         let prompt_rows = if staged { USUAL_TOKENS } else { sequence_rows }.min(binding_words / widest).max(1);
-        let prompt_rows = prompt_rows.min(max_prompt.map_or(usize::MAX, |prompt| layout.slots * (prompt - 1)));
+        let prompt_rows = prompt_rows
+            .min(layout.slots * max_prompt.filter(|_| !for_documents).map_or(layout.max_length, |prompt| prompt - 1));
 
-        let least = least_cells(layout, has_prompts);
+        let least = least_cells(layout);
         if let Some(memory) = memory.filter(|&memory| memory < least as u64 * cell_bytes) {
             return Err(Error::OutOfMemory(format!(
                 "the cache may take {memory} bytes, but one sequence can need {} MiB; allow more, or fewer beams or tokens",
@@ -142,6 +144,6 @@ fn capacity(layout: Layout, encoder_rows: usize, prompt_rows: usize, cells: usiz
     // writes the cells of sources, and the tokens and cells of prompts.
     let each_slot = layout.tokens_offset() + 1 + 2 * layout.beams * PAGE;
     let changes = layout.slots * each_slot + encoder_rows + 2 * prompt_room(layout, prompt_rows);
-    let cells = cells.max(least_cells(layout, prompt_rows > 0)) / PAGE * PAGE;
+    let cells = cells.max(least_cells(layout)) / PAGE * PAGE;
     Capacity { layout, encoder_rows, prompt_rows, cells, changes }
 }

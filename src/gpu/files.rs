@@ -25,7 +25,7 @@ pub const SHADERS: &[(&str, &str)] = embed! {
         weights, weights_f16, weights_f32, weights_f32_wide, weights_int8
     ],
     stages: [
-        cache_write, concat, cross_attention, embed, ffn, linear, norm, pool, positional_add, qk_scores, residual, rotary,
+        align, cache_write, concat, cross_attention, embed, ffn, linear, norm, pool, positional_add, qk_scores, residual, rotary,
         softmax, vocab_projection, weighted_sum
     ],
     fused: [

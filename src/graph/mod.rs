@@ -140,7 +140,7 @@ impl Graph {
     }
 
     /// Drops the nodes of a pass that come after the last to write one of these tensors.
-    pub(crate) fn end_pass_at(&mut self, pass: PassId, tensors: [TensorId; 2]) {
+    pub(crate) fn end_pass_at(&mut self, pass: PassId, tensors: &[TensorId]) {
         let nodes = &mut self.passes[pass.0].nodes;
         let last = nodes.iter().rposition(|node| node.op.outputs().iter().any(|id| tensors.contains(id)));
         nodes.truncate(last.map_or(0, |last| last + 1));

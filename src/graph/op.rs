@@ -45,6 +45,8 @@ pub enum Op {
     WeightedSum { weights: TensorId, values: TensorId, attention: Attention, out: TensorId },
     /// Scores, softmax and weighted sum in one plain shader.
     CrossAttention { q: TensorId, keys: TensorId, values: TensorId, attention: Attention, out: TensorId },
+    /// The attention weights, averaged over the heads.
+    Align { q: TensorId, keys: TensorId, attention: Attention, out: TensorId },
     /// Fused: a dense layer with what comes before and after it.
     Product(Product),
     /// Fused: attention by online softmax. Head sizes come in fours, up to 256.
@@ -88,6 +90,7 @@ impl Op {
             Self::Softmax { .. } => "softmax",
             Self::WeightedSum { .. } => "weighted_sum",
             Self::CrossAttention { .. } => "cross_attention",
+            Self::Align { .. } => "align",
             Self::Product(_) => "product",
             Self::Attend { .. } => "attend",
             Self::MultiplyAdd { .. } => "multiply_add",
@@ -129,6 +132,9 @@ impl Op {
             Self::CacheWrite { x, cache } => named!(x: x, cache: cache),
             Self::QkScores { q, keys, attention: a, scores } => {
                 named!(cells: a.cells, q: q, keys: keys, relative_bias: a.relative_bias, scores: scores)
+            }
+            Self::Align { q, keys, attention: a, out } => {
+                named!(cells: a.cells, q: q, keys: keys, relative_bias: a.relative_bias, out: out)
             }
             Self::Softmax { x, out, .. } | Self::Pool { x, out, .. } | Self::MultiplyAdd { x, out } => {
                 named!(x: x, out: out)

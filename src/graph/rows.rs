@@ -35,6 +35,8 @@ pub struct Row {
     pub must_go_on: u32,
     /// With the position, it decides what sampling draws.
     pub seed: u32,
+    /// If not zero, it replaces the length of the n-grams that may not come twice.
+    pub ngram: u32,
 }
 
 impl Row {

@@ -142,6 +142,7 @@ pub(crate) struct Progress {
     pub max_tokens: u32,
     pub first_token: u32,
     pub seed: u32,
+    pub ngram: u32,
     pub finished_count: u32,
 }
 

@@ -147,6 +147,10 @@ impl Shapes<'_> {
                 self.rows([q], self.attention(attention, &[cache])?)?;
                 self.rows([scores], attention.heads * attention.max_keys)
             }
+            Op::Align { q, keys, attention, out } => {
+                self.rows([q], self.attention(attention, &[keys])?)?;
+                self.rows([out], attention.max_keys)
+            }
             Op::Softmax { x, groups, out } => {
                 require(self.width(x).is_multiple_of(groups), "the groups do not divide the row")?;
                 self.rows([x, out], self.width(x))

@@ -41,7 +41,7 @@ impl Subject {
     /// What it has done so far.
     pub fn stats(&self) -> Stats {
         match &self.loaded {
-            Loaded::Translator(Translator(decoding)) | Loaded::Generator(Generator(decoding)) => decoding.stats(),
+            Loaded::Translator(Translator(decoding, _)) | Loaded::Generator(Generator(decoding)) => decoding.stats(),
             Loaded::Embedder(embedder) => embedder.stats(),
         }
     }
@@ -60,14 +60,14 @@ impl Subject {
 
     pub(super) fn decoding(&mut self) -> Option<&mut Decoding> {
         match &mut self.loaded {
-            Loaded::Translator(Translator(decoding)) | Loaded::Generator(Generator(decoding)) => Some(decoding),
+            Loaded::Translator(Translator(decoding, _)) | Loaded::Generator(Generator(decoding)) => Some(decoding),
             Loaded::Embedder(_) => None,
         }
     }
 
     pub(super) fn parts(&mut self) -> (&Device, &mut Executor, Counters) {
         match &mut self.loaded {
-            Loaded::Translator(Translator(decoding)) | Loaded::Generator(Generator(decoding)) => {
+            Loaded::Translator(Translator(decoding, _)) | Loaded::Generator(Generator(decoding)) => {
                 (&decoding.meter.device, &mut decoding.engine.executor, decoding.engine.counters)
             }
             Loaded::Embedder(embedder) => {

@@ -21,6 +21,8 @@ pub struct Search {
     pub rules: Rules,
     pub penalties: Penalties,
     pub sampling: Option<Sampling>,
+    /// Whether a request may ask for word alignment, or for an n-gram ban of its own.
+    pub for_documents: bool,
 }
 
 /// A bound on the output, which a checkpoint may state in either way.
@@ -112,7 +114,14 @@ impl Generation {
         };
 
         Ok(Self {
-            search: Search { beams, kept: 1, rules, penalties, sampling: samples.then_some(sampling) },
+            search: Search {
+                beams,
+                kept: 1,
+                rules,
+                penalties,
+                sampling: samples.then_some(sampling),
+                for_documents: false,
+            },
             sampling,
             shortest: length("min_new_tokens", "min_length")?,
             longest: length("max_new_tokens", "max_length")?,

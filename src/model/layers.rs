@@ -33,6 +33,8 @@ pub struct Context<'a> {
     pub max_length: usize,
     /// How many neighbouring rows tend to share their own keys, and their source's.
     pub sharing: [usize; 2],
+    /// A decoder layer whose cross-attention is wanted, and where it goes.
+    pub alignment: Option<(usize, TensorId)>,
 }
 
 impl Context<'_> {
@@ -98,6 +100,11 @@ impl Builder<'_> {
             if let Some(names) = stack.cross_attention {
                 stream =
                     self.attention(&block("cross", names), stream, context.attention(stack, Keys::Source), None)?;
+            }
+            if let Some((_, out)) = context.alignment.filter(|&(wanted, _)| wanted == layer) {
+                let (q, attention) =
+                    (self.scratch("queries", own.heads * own.head_size), context.attention(stack, Keys::Source));
+                self.push(&format!("{side}.{layer}.cross.align"), Op::Align { q, keys: cache.keys, attention, out });
             }
             stream = self.ffn(&format!("{side}.{layer}.ffn"), stream, prefix, stack)?;
         }

@@ -50,7 +50,14 @@ impl ReadingGraph {
         // Each row has the cell of its own number, and sources come first.
         let counting = || bytemuck::cast_vec((0..(source_rows + target_rows) as u32).collect::<Vec<_>>());
         let cells = builder.table("cells", [1, source_rows + target_rows], counting);
-        let context = Context { caches, cells, max_source, max_length: max_target, sharing: [SEQUENCE_SHARING; 2] };
+        let context = Context {
+            caches,
+            cells,
+            max_source,
+            max_length: max_target,
+            sharing: [SEQUENCE_SHARING; 2],
+            alignment: None,
+        };
 
         let encode = model.encoder.as_ref().map(|_| builder.begin("encode", source_rows));
         let encoded = encode.map(|_| builder.encoder(context)).transpose()?;

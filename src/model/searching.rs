@@ -34,6 +34,8 @@ pub struct SearchGraph {
     pub encode: Option<PassId>,
     /// Fills the cache for all of a prompt but its last token, which the first step takes.
     pub prefill: Option<PassId>,
+    /// For each of its rows, the attention that it pays to each token of its source.
+    pub alignment: Option<TensorId>,
     pub step: PassId,
     pub logits: TensorId,
     pub outcomes: TensorId,
@@ -47,7 +49,14 @@ impl SearchGraph {
         let outcomes = builder.graph.words("outcomes", [1, layout.outcome_words(layout.slots)]);
         let caches = &builder.caches(decoder.layers, cells);
         let Layout { max_source, max_length, beams, .. } = layout;
-        let context = Context { caches, cells: sentences, max_source, max_length, sharing: [SEQUENCE_SHARING; 2] };
+        let context = Context {
+            caches,
+            cells: sentences,
+            max_source,
+            max_length,
+            sharing: [SEQUENCE_SHARING; 2],
+            alignment: None,
+        };
 
         let patch = builder.graph.pass_of("patch", changes, 2);
         builder.graph.push(patch, "patch", Op::Patch { state: sentences });
@@ -56,10 +65,18 @@ impl SearchGraph {
             builder.encoder(context)?;
         }
         let prefill = (prompt_rows > 0).then(|| builder.begin("prefill", prompt_rows));
+        let alignment = search.for_documents.then(|| builder.scratch("alignment", max_source));
         if let Some(prefill) = prefill {
-            builder.stack("prompt", decoder, Keys::Causal, context)?;
+            // The last layer but one aligns words best (Garg and others, 2019).
+            let layer = decoder.layers.saturating_sub(2);
+            builder.stack(
+                "prompt",
+                decoder,
+                Keys::Causal,
+                Context { alignment: alignment.map(|out| (layer, out)), ..context },
+            )?;
             let last = caches[decoder.layers - 1];
-            builder.graph.end_pass_at(prefill, [last.keys, last.values]);
+            builder.graph.end_pass_at(prefill, &[last.keys, last.values, alignment.unwrap_or(last.keys)]);
         }
 
         let step = builder.begin("step", layout.slots * beams);
@@ -68,7 +85,7 @@ impl SearchGraph {
         let logits = builder.head(stream)?;
         let candidates = builder.choose(logits, sentences, layout, search);
         builder.push("beam_step", Op::BeamStep { candidates, sentences, outcomes, layout, rules: rules.clone() });
-        Ok((builder.graph, Self { patch, encode, prefill, step, logits, outcomes }))
+        Ok((builder.graph, Self { patch, encode, prefill, alignment, step, logits, outcomes }))
     }
 }
 
@@ -84,8 +101,9 @@ impl Builder<'_> {
     fn choose(&mut self, logits: TensorId, cells: TensorId, layout: Layout, search: &Search) -> TensorId {
         let Search { ref rules, penalties, sampling, .. } = *search;
         let mut unpenalised = None;
-        if penalties != Penalties::NONE {
-            unpenalised = (layout.beams > 1).then(|| self.summarize("log_softmax", logits, Rules::default(), false));
+        if penalties != Penalties::NONE || search.for_documents {
+            unpenalised = (layout.beams > 1 && penalties != Penalties::NONE)
+                .then(|| self.summarize("log_softmax", logits, Rules::default(), false));
             self.push("penalize", Op::Penalize { cells, summaries: unpenalised, layout, penalties, logits });
         }
         let summaries = self.summarize("summarize", logits, rules.clone(), unpenalised.is_some() && !rules.renormalize);

@@ -2,10 +2,8 @@
 
 use std::time::Instant;
 
-use serde::Serialize;
-
 use super::{
-    Options, Stats,
+    Generated, Options, Stats,
     job::Job,
     loading::{self, Task, check_length},
     search_options::{self, within},
@@ -24,46 +22,6 @@ const DEFAULT_MAX_TOKENS: usize = 256;
 const DEFAULT_MAX_CHAT_TOKENS: usize = 1024;
 /// The default batch of tasks that are mostly given one text at a time.
 const SMALL_BATCH: usize = 8;
-
-/// What a model wrote.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Generated {
-    /// With the forced prefix, and without the prompt.
-    pub text: String,
-    /// The new tokens, end token included. Of several sentences, those of each in turn.
-    pub output_ids: Vec<u32>,
-    /// The `sequences_scores` of transformers. Of several sentences, their mean; of none, nothing.
-    pub score: Option<f32>,
-    /// Whether it reached the most tokens allowed, and so may be incomplete.
-    #[serde(skip)]
-    pub hit_limit: bool,
-    /// The next best results, if [`Options::n_best`] asks for them.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub alternatives: Vec<Generated>,
-}
-
-impl Generated {
-    /// One result of several parts' results, whose texts `join` puts together.
-    pub(super) fn combine(parts: &[&Self], join: &impl Fn(&[&str]) -> String) -> Self {
-        let alternatives = parts.iter().map(|part| part.alternatives.len()).max().unwrap_or(0);
-        let at_rank = |rank: usize| {
-            let parts: Vec<&Self> = parts
-                .iter()
-                .map(|&part| rank.checked_sub(1).and_then(|i| part.alternatives.get(i)).unwrap_or(part))
-                .collect();
-            let scores = parts.iter().filter_map(|part| part.score).map(|score| score / parts.len() as f32);
-            Self {
-                text: join(&parts.iter().map(|part| part.text.as_str()).collect::<Vec<_>>()),
-                output_ids: parts.iter().flat_map(|part| &part.output_ids).copied().collect(),
-                score: scores.reduce(|sum, score| sum + score),
-                hit_limit: parts.iter().any(|part| part.hit_limit),
-                alternatives: Vec::new(),
-            }
-        };
-        Self { alternatives: (1..=alternatives).map(at_rank).collect(), ..at_rank(0) }
-    }
-}
 
 /// What is needed to read a request's results.
 #[derive(Debug, Clone, Copy)]
@@ -95,7 +53,8 @@ impl Decoding {
         let meter = Meter::open(options)?;
         let (task, recipe, more) = loading::load(options, job, more)?;
         let (stated, decoder) = (&task.generation, recipe.model.last_stack());
-        let search = search_options::search(stated, options, decoder.vocabulary)?;
+        let for_documents = job == Job::Translate && !options.raw;
+        let search = Search { for_documents, ..search_options::search(stated, options, decoder.vocabulary)? };
         let forced = task.encode_target(options.prefix.as_deref().unwrap_or_default())?;
 
         let lead = if forced.is_empty() { 1 } else { 1 + usize::from(stated.first_token.is_some()) + forced.len() };
@@ -157,9 +116,26 @@ impl Decoding {
         let max_tokens =
             self.asked[1].or(stated_limit).unwrap_or(usize::MAX).max(needed).min(layout.max_tokens).min(room);
         let min_tokens = self.asked[0].or(stated.shortest.map(|shortest| shortest.new_tokens(length))).unwrap_or(0);
-        let request =
-            Request { id: 0, source, prompt, first_token, min_tokens: min_tokens.min(max_tokens), max_tokens, seed: 0 };
+        let request = Request {
+            source,
+            prompt,
+            first_token,
+            min_tokens: min_tokens.min(max_tokens),
+            max_tokens,
+            ..Request::default()
+        };
         Ok((request, has_prefix))
+    }
+
+    /// Asks for the attention with which the model writes `output` in answer to `request`.
+    pub fn order_alignment(&self, request: &Request, output: &[u32]) -> Order {
+        let mut prompt = [&request.prompt, output].concat();
+        prompt.truncate(self.engine.layout().max_length);
+        (Request { source: request.source.clone(), prompt, max_tokens: 1, aligns: true, ..Request::default() }, false)
+    }
+
+    pub fn has_prefix(&self) -> bool {
+        !self.forced.is_empty()
     }
 
     pub fn push(&mut self, (request, has_prefix): Order) -> Receipt {
@@ -169,14 +145,14 @@ impl Decoding {
         receipt
     }
 
-    fn text(&self, receipt: Receipt, tokens: &[u32]) -> String {
+    pub fn text(&self, receipt: Receipt, tokens: &[u32]) -> String {
         let forced = if receipt.has_prefix { &self.forced[..] } else { &[] };
         self.task.tokenizer.decode(&[forced, tokens].concat())
     }
 
     pub fn read(&self, receipt: Receipt, results: Option<Vec<Decoded>>) -> Result<Generated> {
         let rules = &self.search.rules;
-        let generated = |Decoded { tokens, score }| {
+        let generated = |Decoded { tokens, score, .. }| {
             let chose_to_end =
                 rules.last_token.is_none() && tokens.last().is_some_and(|last| rules.end_tokens.contains(last));
             Generated {
@@ -184,7 +160,7 @@ impl Decoding {
                 hit_limit: tokens.len() == receipt.max_tokens && !chose_to_end,
                 output_ids: tokens,
                 score: Some(score),
-                alternatives: Vec::new(),
+                ..Generated::default()
             }
         };
         let mut results = results.into_iter().flatten().map(generated);

@@ -1,8 +1,10 @@
 //! The public API: text in, text out.
 
+mod alignment;
 mod chat;
 mod decoding;
 mod embedder;
+mod generated;
 mod generator;
 pub(crate) mod job;
 mod language_codes;
@@ -14,6 +16,7 @@ mod queue;
 mod reading;
 mod scorer;
 mod search_options;
+mod sentence_job;
 mod stats;
 mod summarizer;
 mod translator;
@@ -21,8 +24,8 @@ pub(crate) mod tuning_file;
 
 pub use chat::Chat;
 pub(crate) use decoding::Decoding;
-pub use decoding::Generated;
 pub use embedder::Embedder;
+pub use generated::{Doubt, Generated, TranslatedSentence, WordLink};
 pub use generator::Generator;
 pub use mask_filler::{Guess, MaskFiller};
 pub use options::Options;

@@ -1,6 +1,6 @@
 use std::{fmt, path::PathBuf};
 
-use crate::{DeviceChoice, EarlyStopping, Kernels, OnDownload, Precision};
+use crate::{DeviceChoice, EarlyStopping, Glossary, Kernels, OnDownload, Precision};
 
 /// Which model to run, and how. A `None` takes the checkpoint's or the device's default.
 ///
@@ -57,6 +57,12 @@ pub struct Options {
     pub memory: Option<u64>,
     /// Makes each line one model input, with none of the text handling.
     pub raw: bool,
+    /// Terms whose translation is forced.
+    pub glossary: Glossary,
+    /// Regular expressions for more text that a translation must keep as it is.
+    pub protect: Vec<String>,
+    /// Gives each translated sentence with its word alignment, which takes one more pass over it.
+    pub alignment: bool,
     /// Hears of downloads as they go.
     pub on_download: Option<OnDownload>,
 }

@@ -56,5 +56,6 @@ pub fn search(stated: &Generation, options: &Options, vocabulary: usize) -> Resu
             ngram: within("the banned n-grams' length", options.no_repeat_ngram.unwrap_or(penalties.ngram), 0..=1024)?,
         },
         sampling: samples.then(sampling).transpose()?,
+        for_documents: false,
     })
 }

@@ -4,16 +4,24 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Generated, Options, Stats, decoding::Decoding, job::Job, queue::Queue};
-use crate::{Device, Error, Result};
+use super::{
+    Generated, Options, Stats,
+    decoding::Decoding,
+    job::Job,
+    queue::{Handling, Queue},
+};
+use crate::{
+    Device, Error, Result,
+    document::{Document, Format},
+};
 
 /// A model loaded on a device. Lines are split into sentences, which are translated in batches.
 #[derive(Debug)]
-pub struct Translator(pub(crate) Decoding);
+pub struct Translator(pub(crate) Decoding, pub(crate) Handling);
 
 /// What [`Translator::run`] gets when it asks for input.
 enum Next<T> {
-    Line(T, Result<String>),
+    Line(T, Result<Document>),
     NotYet,
     End,
 }
@@ -26,7 +34,8 @@ impl Translator {
 
     /// Loads the model that the options name or imply.
     pub fn with_options(options: &Options) -> Result<Self> {
-        Ok(Self(Decoding::load(options, Job::Translate, |_| Ok(()))?.0))
+        let handling = Handling::new(options)?;
+        Ok(Self(Decoding::load(options, Job::Translate, |_| Ok(()))?.0, handling))
     }
 
     /// The model's hub id or folder.
@@ -41,40 +50,49 @@ impl Translator {
 
     /// Translates text of any length, and keeps its line breaks.
     ///
-    /// A line that reaches the most tokens allowed is logged as a warning; [`Generated`] has a
-    /// flag for it.
+    /// Doubts are logged as warnings. [`translate_document`](Self::translate_document) returns them.
     pub fn translate(&mut self, text: &str) -> Result<String> {
-        let mut translated = String::new();
-        let lines = self.translate_lines(text.lines())?;
-        for (number, (line, translation)) in (1..).zip(text.split_inclusive('\n').zip(lines)) {
-            if translation.hit_limit {
-                log::warn!("line {number} reached the most tokens allowed, and may be incomplete");
-            }
-            translated += &translation.text;
-            translated += &line[line.lines().next().map_or(0, str::len)..];
-        }
-        Ok(translated)
+        let translation = self.translate_document(Document::parse(text.to_owned(), Format::Text)?)?;
+        translation.doubts.iter().for_each(|doubt| log::warn!("line {}: {}", doubt.line, doubt.message));
+        Ok(translation.text)
+    }
+
+    /// Translates a document's prose, and leaves all else in it as it is.
+    ///
+    /// ```no_run
+    /// use shadelate::document::{Document, Format};
+    ///
+    /// let page = Document::parse("<p>I bought a <b>red car</b>.</p>".into(), Format::Html)?;
+    /// println!("{}", shadelate::Translator::new("en", "fr")?.translate_document(page)?.text);
+    /// # Ok::<(), shadelate::Error>(())
+    /// ```
+    pub fn translate_document(&mut self, document: Document) -> Result<Generated> {
+        Ok(self.translate_all([document].into_iter())?.remove(0))
     }
 
     /// Translates lines together, which is much faster than one at a time.
     pub fn translate_lines(&mut self, lines: impl IntoIterator<Item: Into<String>>) -> Result<Vec<Generated>> {
-        let (mut lines, mut translations) = (lines.into_iter(), Vec::new());
-        let input = |_| lines.next().map_or(Next::End, |line| Next::Line((), Ok(line.into())));
+        self.translate_all(lines.into_iter().map(|line| line.into().into()))
+    }
+
+    fn translate_all(&mut self, mut documents: impl Iterator<Item = Document>) -> Result<Vec<Generated>> {
+        let mut translations = Vec::new();
+        let input = |_| documents.next().map_or(Next::End, |document| Next::Line((), Ok(document)));
         self.run(input, |(), translation| translation.map(|translation| translations.push(translation)))?;
         Ok(translations)
     }
 
-    /// Translates lines as they come, in memory that does not grow with their number.
+    /// Translates lines or documents as they come, in memory that does not grow with their number.
     ///
     /// `lines` is read on a thread of its own, so a line is answered even if the next is slow to
     /// come. Each carries a tag of the caller's. `output` gets the tags in order, each with its
     /// translation or its error, and the first error that it returns ends the stream.
     pub fn translate_stream<T: Send + 'static, E: From<Error>>(
         &mut self,
-        lines: impl Iterator<Item = (T, Result<String>)> + Send + 'static,
+        lines: impl Iterator<Item = (T, Result<impl Into<Document> + Send + 'static>)> + Send + 'static,
         output: impl FnMut(T, Result<Generated>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (sender, receiver) = mpsc::sync_channel(256);
+        let (sender, receiver) = mpsc::sync_channel(16);
         // It is not joined, since it may be waiting for input that never comes.
         std::thread::spawn(move || lines.map(|line| sender.send(line)).all(|sent| sent.is_ok()));
         let mut flowing = false;
@@ -84,7 +102,7 @@ impl Translator {
             let received = receiver.recv_timeout(patience);
             flowing = received.is_ok();
             match received {
-                Ok((tag, line)) => Next::Line(tag, line),
+                Ok((tag, line)) => Next::Line(tag, line.map(Into::into)),
                 Err(mpsc::RecvTimeoutError::Timeout) => Next::NotYet,
                 Err(mpsc::RecvTimeoutError::Disconnected) => Next::End,
             }
@@ -100,15 +118,15 @@ impl Translator {
     ) -> Result<(), E> {
         let start = Instant::now();
         let (mut queue, mut tags, mut open) = (Queue::default(), VecDeque::new(), true);
-        let decoding = &mut self.0;
+        let Self(decoding, handling) = self;
         // An earlier call may have failed with sentences in flight.
         decoding.engine.clear();
         while open || !queue.is_empty() {
-            while open && queue.has_room(&decoding.engine) && !queue.has_failed() {
+            while open && queue.has_room(&decoding.engine) {
                 match input(queue.is_empty()) {
                     Next::Line(tag, line) => {
                         tags.push_back(tag);
-                        queue.push(line, decoding);
+                        queue.push(line, decoding, handling);
                     }
                     Next::NotYet => break,
                     Next::End => open = false,
@@ -117,7 +135,7 @@ impl Translator {
             if decoding.engine.unfinished() > 0 {
                 queue.answer(decoding.engine.advance()?, decoding);
             }
-            while let Some(translation) = queue.pop(decoding) {
+            while let Some(translation) = queue.pop(decoding, handling) {
                 output(tags.pop_front().expect("each line has a tag"), translation)?;
             }
         }

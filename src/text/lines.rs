@@ -53,6 +53,19 @@ impl<R: BufRead> Lines<R> {
         })
     }
 
+    /// All of the text, with its byte order mark and its line endings.
+    pub fn whole(self, most_bytes: usize) -> Result<String> {
+        let mut text = String::new();
+        for line in self {
+            let line = line?;
+            text.extend([if line.after_bom { "\u{feff}" } else { "" }, &line.text, line.ending]);
+            if text.len() > most_bytes {
+                return Err(Error::Input(format!("it is larger than {} MiB", most_bytes >> 20)));
+            }
+        }
+        Ok(text)
+    }
+
     fn invalid(&self) -> Error {
         let encoding = self.decoder.encoding().name();
         Error::Input(format!("line {} is not {encoding} text; name its encoding with --encoding", self.number + 1))

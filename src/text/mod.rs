@@ -10,6 +10,6 @@ mod vocabularies;
 
 pub(crate) use chat_template::ChatTemplate;
 pub use lines::{Line, Lines, MAX_LINE_BYTES};
-pub(crate) use sentences::{Measure, Splitter, cut_to_fit};
+pub(crate) use sentences::{cut_to_fit, place, sentences};
 pub use tokenizer::Tokenizer;
 pub(crate) use tokenizer::{Frame, TextStream};

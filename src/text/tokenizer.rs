@@ -104,12 +104,11 @@ impl Tokenizer {
 
     fn cut(&self, cutter: &Cutter, text: &str) -> Result<Vec<u32>> {
         let tag = self.leading_tag(text);
-        let (text, fault) =
-            (&text[tag.map_or(0, str::len)..], |error| Error::Input(format!("cannot tokenize: {error}")));
+        let text = &text[tag.map_or(0, str::len)..];
         let Some(ids) = &cutter.ids else {
-            return Ok(cutter.inner.encode_fast(text, false).map_err(fault)?.get_ids().to_vec());
+            return Ok(cutter.inner.encode_fast(text, false).map_err(cannot_tokenize)?.get_ids().to_vec());
         };
-        let encoding = cutter.inner.encode(text, false).map_err(fault)?;
+        let encoding = cutter.inner.encode(text, false).map_err(cannot_tokenize)?;
         let pieces = tag.into_iter().chain(encoding.get_tokens().iter().map(String::as_str));
         Ok(pieces.filter_map(|piece| ids.get(piece).copied().or(self.unknown)).collect())
     }
@@ -119,7 +118,20 @@ impl Tokenizer {
         self.marked_up(&self.escape(text))
     }
 
-    /// The same for some output.
+    /// For each of those ids, the place of its last byte in the text.
+    pub(crate) fn word_places(&self, text: &str) -> Result<Vec<usize>> {
+        let tag = self.leading_tag(text).map(str::len);
+        let encoding = self.source.inner.encode(&text[tag.unwrap_or(0)..], false).map_err(cannot_tokenize)?;
+        let ends = encoding.get_offsets().iter().map(|(_, end)| end + tag.unwrap_or(0));
+        Ok(tag.into_iter().chain(ends).map(|end| end.saturating_sub(1)).collect())
+    }
+
+    /// Whether the model can read some text.
+    pub(crate) fn can_spell(&self, text: &str) -> bool {
+        self.words(text).is_ok_and(|ids| !ids.is_empty() && self.unknown.is_none_or(|unknown| !ids.contains(&unknown)))
+    }
+
+    /// The ids of some output, with no control tokens around them.
     pub(crate) fn target_words(&self, text: &str) -> Result<Vec<u32>> {
         self.target.as_ref().map_or_else(|| self.words(text), |target| self.cut(target, text))
     }
@@ -158,6 +170,10 @@ impl Tokenizer {
         let piece = self.source.ids.iter().flatten().find(|(_, known)| **known == id);
         piece.map_or_else(|| self.show(id), |(piece, _)| piece.replace(WORD_START, ""))
     }
+}
+
+fn cannot_tokenize(error: tokenizers::Error) -> Error {
+    Error::Input(format!("cannot tokenize: {error}"))
 }
 
 /// Turns a text that grows into the pieces that it grows by.

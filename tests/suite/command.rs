@@ -23,6 +23,7 @@ pub fn add(suite: &mut Suite) {
         json_and_stats,
         a_failure_keeps_old_and_new_lines,
         mistakes_are_named,
+        a_folder_is_mirrored_past_a_bad_file,
         profile_writes_a_trace,
         writing_commands_print_what_the_library_gives,
         reading_commands_answer_each_line,
@@ -116,6 +117,31 @@ fn a_failure_keeps_old_and_new_lines() {
     assert_eq!(fs::read_to_string(partial).unwrap(), done);
 
     let (_, err) = run(with_model("translate", "cpu").arg(&out).arg("-o").arg(&out), b"", false);
+    assert_contains(&err, "both input and output");
+}
+
+fn a_folder_is_mirrored_past_a_bad_file() {
+    let folder = TempDir::new().unwrap();
+    let files = [
+        ("a.srt", "1\nthe dog.\n"),
+        ("b/c.md", "# the dog.\n"),
+        ("b/empty.txt", ""),
+        ("d.txt", "the dog."),
+        ("e.png", "x"),
+    ];
+    fs::create_dir(folder.path().join("b")).unwrap();
+    files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
+    let out = folder.path().join("out");
+    for _ in 0..2 {
+        let (_, err) = run(with_model("translate", "cpu").arg(folder.path()).arg("-o").arg(&out), b"", false);
+        assert_contains(&err, "a.srt: line 1: a cue has no timing");
+        assert_contains(&err, "1 of 4 files");
+    }
+    let dog = translation("the dog.");
+    let expected = [None, Some(format!("# {dog}\n")), Some(String::new()), Some(dog), None];
+    assert_eq!(files.map(|(name, _)| fs::read_to_string(out.join(name)).ok()), expected);
+
+    let (_, err) = run(with_model("translate", "cpu").arg(folder.path()).arg("-o").arg(folder.path()), b"", false);
     assert_contains(&err, "both input and output");
 }
 

@@ -56,8 +56,8 @@ fn steps_queue_as_on_hardware(gpu: Gpu) {
     let stats = translator.stats();
     assert!(4 * stats.readbacks.unwrap() <= stats.steps, "{stats:?}");
     assert_eq!(stats.rows_computed, stats.rows_needed);
-    // Eight for each of three layers, and six around them.
-    assert_eq!(stats.dispatches_per_step, Some(30));
+    // Eight for each of three layers, and seven around them.
+    assert_eq!(stats.dispatches_per_step, Some(31));
 }
 
 fn a_destroyed_device_is_an_error(_: Gpu) {

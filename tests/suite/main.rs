@@ -6,6 +6,7 @@
 mod bad_models;
 #[cfg(feature = "cli")]
 mod command;
+mod documents;
 mod engine;
 #[cfg(all(feature = "cli", feature = "hub"))]
 mod hub;
@@ -64,7 +65,7 @@ impl Suite {
 #[macro_export]
 macro_rules! add {
     ($suite:ident.$method:ident: $($test:ident),+ $(,)?) => {
-        $($suite.$method(concat!(module_path!(), "::", stringify!($test)).trim_start_matches("suite::"), $test);)+
+        { $($suite.$method(concat!(module_path!(), "::", stringify!($test)).trim_start_matches("suite::"), $test);)+ }
     };
 }
 
@@ -84,6 +85,7 @@ fn main() {
     engine::add(suite);
     writing::add(suite);
     text::add(suite);
+    documents::add(suite);
     bad_models::add(suite);
     walkthrough::add(suite);
     #[cfg(feature = "cli")]

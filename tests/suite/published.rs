@@ -10,14 +10,15 @@ use std::{
 
 use serde::Deserialize;
 use shadelate::{
-    Chat, Device, Embedder, Generator, Kernels, MaskFiller, Options, Summarizer,
+    Chat, Device, Embedder, Generator, Glossary, Kernels, MaskFiller, Options, Summarizer,
+    document::{Document, Format},
     inspect::{self, Writer},
     text::Tokenizer,
 };
 
 use crate::{
     Suite,
-    support::{assert_close, load, options, texts},
+    support::{assert_close, assert_contains, load, options, texts},
 };
 
 pub fn add(suite: &mut Suite) {
@@ -42,6 +43,9 @@ pub fn add(suite: &mut Suite) {
             None => suite.ignore(&name, "SHADELATE_ALL_FAMILIES is not set"),
         }
     }
+    let specification = fs::read_to_string(data.join("data/commonmark/spec.txt")).unwrap();
+    suite.test("published::commonmark", move || crate::documents::commonmark_keeps_its_structure(&specification));
+    suite.test("published::t5_small::hard_inputs", hard_inputs);
     suite.test("published::marian_tokens", move || marian_tokens(&data));
 }
 
@@ -52,6 +56,49 @@ fn lines(path: &Path, count: usize) -> Vec<String> {
 fn t5_small(lines: &[String], beams: usize, kernels: Kernels, device: Device) -> Vec<String> {
     let base = options(Path::new("google-t5/t5-small"), device);
     texts(&mut load(&Options { beams: Some(beams), max_tokens: Some(256), raw: true, kernels, ..base }), lines)
+}
+
+/// Each must be translated whole, with no doubt, and hold these pieces.
+fn hard_inputs() {
+    let cases: [(Format, &str, &[&str]); 9] = [
+        (
+            Format::Text,
+            "Copy ~/notes/todo.txt to ${TARGET} before Friday.",
+            &["~/notes/todo.txt", "${TARGET}", "vendredi"],
+        ),
+        (
+            Format::Text,
+            "%(user)s sold %d houses in Gdańsk 🎉 last week.",
+            &["%(user)s a vendu %d maisons", "Gdańsk", "🎉"],
+        ),
+        (Format::Text, "PLEASE CLOSE THE WINDOW AT www.example.org", &["FENÊTRE", "www.example.org"]),
+        (Format::Text, "The cat drinks milk.", &["minou", "lait"]),
+        (Format::Html, "<p>She has a <i>black</i> <a href=x>horse</a>.</p>", &["<a href=x>cheval</a> <i>noir</i>"]),
+        (
+            Format::Html,
+            "Press <kbd>Enter</kbd> to open the <img alt='A red door'> file.",
+            &["<kbd>Enter</kbd>", "alt='Une porte rouge'"],
+        ),
+        (Format::Markdown, "We sell **fresh bread** every [morning](a_b).", &["**pain frais**", "[matin](a_b)"]),
+        (
+            Format::Subtitles,
+            "1\n00:00:01,000 --> 00:00:02,000\nMy brother wants\n\n2\n00:00:02,100 --> 00:00:03,000\nto buy a house.\n",
+            &["frère", "\n\n2\n00:00:02,100 --> 00:00:03,000\n", "maison.\n"],
+        ),
+        (
+            Format::Po,
+            "msgid \"Hello, {name}!\\n\"\nmsgstr \"\"\n",
+            &["#, fuzzy\n", "msgstr \"Bonjour, {name}", "\\n\"\n"],
+        ),
+    ];
+    let mut glossary = Glossary::default();
+    glossary.add("cat", "minou").unwrap();
+    let mut translator = load(&Options { glossary, ..options(Path::new("google-t5/t5-small"), Device::Cpu) });
+    for (format, source, pieces) in cases {
+        let found = translator.translate_document(Document::parse(source.into(), format).unwrap()).unwrap();
+        assert!(found.doubts.is_empty(), "{found:?}");
+        pieces.iter().for_each(|piece| assert_contains(&found.text, piece));
+    }
 }
 
 fn marian_tokens(data: &Path) {

@@ -1,16 +1,24 @@
 //! What happens to text around the model.
 
-use shadelate::{Device, Options, Translator, text::Tokenizer};
+use shadelate::{
+    Device, Glossary, Options, Translator,
+    document::{Document, Format},
+    gpu::{Class, Gpu},
+    text::Tokenizer,
+};
 
 use crate::{
     Suite, add,
-    support::{MARIAN, T5, assert_contains, fixture, load, options},
+    support::{MARIAN, T5, assert_contains, fixture, load, options, sentences},
 };
 
 pub fn add(suite: &mut Suite) {
+    add!(suite.on_gpu: alignment_is_the_same_on_every_device);
     add!(suite.test:
         layout_is_kept,
-        unknown_words_are_copied,
+        a_lost_span_is_translated_around,
+        spelling_and_markers_change_nothing,
+        no_text_breaks_a_translation,
         a_long_sentence_is_split_or_if_raw_refused,
         the_output_limit_is_reported,
         text_never_becomes_a_control_token,
@@ -36,10 +44,77 @@ fn layout_is_kept() {
     assert_eq!(translator.translate("").unwrap(), "");
 }
 
-fn unknown_words_are_copied() {
+/// The toy model copies no stand-in, so this takes the last resort.
+fn a_lost_span_is_translated_around() {
+    let mut translator = load(&Options { protect: vec!["old bird".into()], ..marian() });
+    let [a, b] = ["the dog sees", "and a cat"].map(|part| translator.translate(part).unwrap());
+    for span in ["Łódź 🥖", "https://example.org/a_b", "%2$d", "old bird", "</s>"] {
+        let found = translator.translate_lines([format!("the dog sees {span} and a cat.")]).unwrap().remove(0);
+        assert_eq!(found.text, format!("{a} {span} {b}."));
+        assert_contains(&found.doubts[0].message, "translated in pieces");
+    }
+}
+
+fn spelling_and_markers_change_nothing() {
     let mut translator = load(&marian());
-    let [a, b] = ["the dog sees", "and a cat."].map(|part| translator.translate(part).unwrap());
-    assert_eq!(translator.translate("the dog sees Łódź 🥖 and a cat.").unwrap(), format!("{a} Łódź 🥖 {b}"));
+    let plain = translator.translate("The dog sees a cat.").unwrap();
+    assert_eq!(translator.translate("The d\u{ad}og se\u{200b}es a cat.").unwrap(), plain);
+    assert_eq!(translator.translate("\t2) - [x] The dog sees a cat. 🎉").unwrap(), format!("\t2) - [x] {plain} 🎉"));
+    assert_eq!(translator.translate("cafe\u{301} dog").unwrap(), translator.translate("café dog").unwrap());
+}
+
+fn alignment_is_the_same_on_every_device(gpu: Gpu) {
+    let lines = sentences(12);
+    let aligned = |device| {
+        let options = Options { alignment: true, batch: Some(5), ..options(&fixture(T5), device) };
+        let translations = load(&options).translate_lines(&lines).unwrap();
+        translations
+            .into_iter()
+            .flat_map(|line| line.sentences)
+            .map(|sentence| (sentence.source.len(), sentence.alignment))
+            .collect::<Vec<_>>()
+    };
+    let expected = aligned(Device::Cpu);
+    assert!(expected.iter().all(|(length, links)| links.iter().all(|link| link.source.len() < *length)));
+    assert_eq!(aligned(gpu.posing_as(Class::Discrete).into()), expected);
+}
+
+fn no_text_breaks_a_translation() {
+    let bits = [
+        "the dog ",
+        "A CAT ",
+        "🥖",
+        "Łódź",
+        "%s",
+        "{a}",
+        "X1",
+        "71",
+        "\u{ad}",
+        "\u{fffc}",
+        "北",
+        ". ",
+        "<b>",
+        "</b>",
+        "<br>",
+        "<img alt=a>",
+        "*",
+        "[a](b)",
+        "\n",
+        "`",
+        "ß",
+        "İ",
+    ];
+    let mut glossary = Glossary::default();
+    glossary.add("dog", "toutou").unwrap();
+    let (mut translator, mut random) =
+        (load(&Options { glossary, alignment: true, beams: Some(1), ..marian() }), fastrand::Rng::with_seed(2));
+    for format in [Format::Text, Format::Html, Format::Markdown].repeat(100) {
+        let text: String = (0..random.usize(..14)).map(|_| bits[random.usize(..bits.len())]).collect();
+        let out = translator.translate_document(Document::parse(text.clone(), format).unwrap()).unwrap().text;
+        for kept in ["🥖", "北", "%s", "{a}", "<img", "<br>"] {
+            assert_eq!(out.matches(kept).count(), text.matches(kept).count(), "{text:?} gave {out:?}");
+        }
+    }
 }
 
 fn a_long_sentence_is_split_or_if_raw_refused() {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
+use shadelate::document::Format;
 
 use crate::options::{LanguageArgs, ModelArgs, SearchArgs, TranslatorArgs};
 
@@ -16,10 +17,11 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Translate files or standard input, line by line
+    /// Translate text, HTML, Markdown, subtitles or gettext catalogues
     #[command(after_help = "Examples:
   echo 'The door is open.' | shadelate translate --from en --to fr
   shadelate translate book.txt --from en --to de -o buch.txt
+  shadelate translate site/ --from en --to fr --glossary terms.csv -o site-fr/
   shadelate translate news.en --model google-t5/t5-small --from en --to ro --beam 1 --stats")]
     Translate(TranslateArgs),
     /// Continue a prompt, or answer it with a model such as Flan-T5
@@ -162,11 +164,20 @@ pub struct ProfileArgs {
 
 #[derive(Args)]
 pub struct TranslateArgs {
-    /// Files to translate; standard input if there is none, or for -
+    /// Files or folders to translate; standard input if there is none, or for -
     pub files: Vec<PathBuf>,
-    /// Write here instead of to standard output
+    /// Write to this file, or each input to its own file in this folder
     #[arg(short, long, value_name = "PATH")]
     pub output: Option<PathBuf>,
+    /// text, paragraphs, html, markdown, srt, vtt or po [default: by the file's ending, else text]
+    #[arg(long, conflicts_with = "raw")]
+    pub format: Option<Format>,
+    /// Force the translations of terms, given in two columns of TSV or CSV
+    #[arg(long, value_name = "FILE", conflicts_with = "raw")]
+    pub glossary: Option<PathBuf>,
+    /// Keep what matches this regular expression as it is; may be repeated
+    #[arg(long, value_name = "REGEX", conflicts_with = "raw")]
+    pub protect: Vec<String>,
     #[command(flatten)]
     pub io: IoArgs,
     #[command(flatten)]

@@ -1,6 +1,7 @@
 //! The `shadelate` command: arguments in, library calls out.
 
 mod args;
+mod files;
 mod input;
 mod inspect;
 mod options;

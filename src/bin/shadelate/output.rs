@@ -54,16 +54,16 @@ impl Output {
         writer.flush()
     }
 
-    /// Replaces the old file if the work succeeded, and else says where the new lines are.
-    pub fn close(self, work: Result<()>) -> Result<()> {
-        let Self::Replacing { partial, target, written } = self else { return work };
-        if work.is_ok() {
+    /// Replaces the old file if the new one is whole, and else says where the new lines are.
+    pub fn close(self, is_whole: bool) -> Result<()> {
+        let Self::Replacing { partial, target, written } = self else { return Ok(()) };
+        if is_whole {
             partial.as_file().sync_all()?;
             partial.persist(&target).with_context(|| format!("cannot replace {}", target.display()))?;
         } else if written {
             let (_, kept) = partial.keep()?;
             eprintln!("{} is unchanged; the lines translated so far are in {}", target.display(), kept.display());
         }
-        work
+        Ok(())
     }
 }

@@ -2,93 +2,163 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufReader, IsTerminal, Read},
-    path::{Path, PathBuf},
+    io::{self, BufRead, BufReader, IsTerminal},
     sync::Arc,
 };
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use shadelate::{
-    Error, Translator,
+    Error, Generated, Glossary, Options, Translator,
+    document::{Document, Format},
     text::{Line, Lines},
 };
 
-use crate::{args::TranslateArgs, output::Output, progress, report};
+use crate::{
+    args::TranslateArgs,
+    files::{self, Source},
+    output::Output,
+    progress, report,
+};
 
 /// Files shorter than this are done before a bar would be read.
 const LONG_INPUT_BYTES: u64 = 2000;
 
-/// A line's file, and the line unless it could not be read.
-type Origin = (Arc<str>, Option<Line>);
+/// A source's index, and which line of it this is unless it is all of it.
+type Origin = (usize, Option<Line>);
 
 pub fn run(args: &TranslateArgs) -> Result<()> {
-    let files = if args.files.is_empty() { vec![PathBuf::from("-")] } else { args.files.clone() };
-    let total_bytes = check_inputs(&files, args)?;
-    let mut translator = Translator::with_options(&args.translator.options())?;
+    let (options, encoding) = (args.translator.options(), args.io.encoding.clone());
+    Lines::new(io::empty(), &encoding)?;
+    let sources: Arc<[Source]> = files::list(args, options.raw)?.into();
+    let glossary = args.glossary.as_ref().map(|path| {
+        let read = || anyhow::Ok(Glossary::read(BufReader::new(File::open(path)?), &encoding)?);
+        read().with_context(|| format!("cannot read {}", path.display()))
+    });
+    let (glossary, protect) = (glossary.transpose()?.unwrap_or_default(), args.protect.clone());
+    let mut translator = Translator::with_options(&Options { glossary, protect, alignment: args.io.json, ..options })?;
     report::loaded(&translator.stats());
-    let mut output = Output::open(args.output.as_deref())?;
 
     // On a terminal, the translations themselves show the progress.
+    let total_bytes = sources.iter().map(|source| source.bytes).sum();
     let shows_bar = total_bytes >= LONG_INPUT_BYTES && (args.output.is_some() || !io::stdout().is_terminal());
     let bar = if shows_bar { progress::bar("translating", total_bytes) } else { ProgressBar::hidden() };
-    let encoding = args.io.encoding.clone();
-    let lines = files.into_iter().flat_map(move |file| read(&file, &encoding));
-    let mut last_ending = None;
-    let work = translator.translate_stream(lines, |(file, line), translation| {
-        let place = || line.as_ref().map_or(file.to_string(), |line| format!("{file}: line {}", line.number));
-        let translation = translation.with_context(place)?;
-        if translation.hit_limit {
-            bar.suspend(|| {
-                eprintln!("warning: {}: reached the output limit (--max-tokens), and may be incomplete", place())
-            });
-        }
-        let line = line.expect("a line that has a translation was read");
-        bar.inc((line.text.len() + line.ending.len()) as u64);
-        let lead = match last_ending.replace(line.ending) {
-            None if line.after_bom => "\u{feff}",
-            // One file's last line must not run into the next file's first.
-            Some("") => "\n",
-            _ => "",
-        };
-        let text = match args.io.json {
-            true => report::json(&translation)?,
-            false => format!("{lead}{}{}", report::plain(&translation), line.ending),
-        };
-        output.write(&text).context("cannot write the translation")
-    });
-    drop(bar);
-    output.close(work)?;
+    let output = sources[0].target.is_none().then(|| Output::open(args.output.as_deref())).transpose()?;
+    let mut writer = Writer {
+        json: args.io.json,
+        sources: &sources,
+        bar,
+        output,
+        present: None,
+        failed: Vec::new(),
+        ends_line: None,
+    };
+
+    let all = Arc::clone(&sources);
+    let items = (0..all.len()).flat_map(move |index| read(index, &all[index], &encoding));
+    let work = translator.translate_stream(items, |origin, translation| writer.take(origin, translation));
+    writer.finish(work)?;
     report::finished(translator.stats(), &args.io)
 }
 
-/// Finds mistakes in the arguments before a model is downloaded. Returns the size of the input.
-fn check_inputs(files: &[PathBuf], args: &TranslateArgs) -> Result<u64> {
-    Lines::new(io::empty(), &args.io.encoding)?;
-    let output = args.output.as_ref().and_then(|path| fs::canonicalize(path).ok());
-    let mut bytes = 0;
-    for file in files.iter().filter(|file| *file != "-") {
-        let metadata = fs::metadata(file).with_context(|| format!("cannot read {}", file.display()))?;
-        ensure!(!metadata.is_dir(), "{} is a folder", file.display());
-        let is_output = metadata.is_file() && output.is_some() && fs::canonicalize(file).ok() == output;
-        ensure!(!is_output, "{} is both input and output; write to another file", file.display());
-        bytes += metadata.len();
+/// Plain text comes a line at a time, and any other format whole. An empty file is one document.
+fn read(
+    index: usize,
+    source: &Source,
+    encoding: &str,
+) -> Box<dyn Iterator<Item = (Origin, Result<Document, Error>)> + Send> {
+    let reader: Result<Box<dyn BufRead + Send>, _> = match &source.path {
+        None => Ok(Box::new(BufReader::new(io::stdin()))),
+        Some(path) => File::open(path)
+            .map(|file| Box::new(BufReader::new(file)) as _)
+            .map_err(|error| Error::Input(error.to_string())),
+    };
+    let whole = |document| Box::new([((index, None), document)].into_iter());
+    if source.format != Format::Text || (source.bytes == 0 && source.target.is_some()) {
+        return whole(reader.and_then(|reader| Document::read(reader, encoding, source.format)));
     }
-    Ok(bytes)
+    match reader.and_then(|reader| Lines::new(reader, encoding)) {
+        Ok(lines) => Box::new(lines.map(move |line| ((index, line.clone().ok()), line.map(|line| line.text.into())))),
+        Err(error) => whole(Err(error)),
+    }
 }
 
-fn read(file: &Path, encoding: &str) -> impl Iterator<Item = (Origin, Result<String, Error>)> + use<> {
-    let (name, opened): (Arc<str>, io::Result<Box<dyn Read + Send>>) = match file.to_str() {
-        Some("-") => ("standard input".into(), Ok(Box::new(io::stdin()))),
-        _ => (file.display().to_string().into(), File::open(file).map(|file| Box::new(file) as _)),
-    };
-    let lines = opened
-        .map_err(|error| Error::Input(error.to_string()))
-        .and_then(|reader| Lines::new(BufReader::new(reader), encoding));
-    let failure = lines.as_ref().err().cloned().map(Err);
-    lines
-        .into_iter()
-        .flatten()
-        .chain(failure)
-        .map(move |line| ((Arc::clone(&name), line.clone().ok()), line.map(|line| line.text)))
+struct Writer<'a> {
+    json: bool,
+    sources: &'a [Source],
+    bar: ProgressBar,
+    output: Option<Output>,
+    /// The source whose own file `output` is.
+    present: Option<usize>,
+    failed: Vec<usize>,
+    /// Whether the output ends a line, once it has any text.
+    ends_line: Option<bool>,
+}
+
+impl Writer<'_> {
+    fn take(&mut self, (index, line): Origin, translation: Result<Generated, Error>) -> Result<()> {
+        let (source, first_line) = (&self.sources[index], line.as_ref().map_or(1, |line| line.number));
+        let translation = match translation {
+            _ if self.failed.last() == Some(&index) => return Ok(()),
+            Ok(translation) => translation,
+            Err(error) => {
+                let place = line.map_or(source.name(), |line| format!("{}: line {}", source.name(), line.number));
+                // The other files are still done, unless it is the model or the device that has failed.
+                if self.sources.len() == 1 || !matches!(error, Error::Input(_)) {
+                    return Err(error).context(place);
+                }
+                self.bar.suspend(|| eprintln!("error: {place}: {error}"));
+                self.failed.push(index);
+                return Ok(());
+            }
+        };
+        for doubt in &translation.doubts {
+            self.bar.suspend(|| {
+                eprintln!("warning: {}: line {}: {}", source.name(), first_line + doubt.line - 1, doubt.message)
+            });
+        }
+        self.bar.inc(line.as_ref().map_or(source.bytes, |line| (line.text.len() + line.ending.len()) as u64));
+
+        if let Some(target) = source.target.as_ref().filter(|_| self.present != Some(index)) {
+            self.close_own_file()?;
+            target
+                .parent()
+                .map_or(Ok(()), fs::create_dir_all)
+                .with_context(|| format!("cannot write {}", target.display()))?;
+            (self.output, self.present, self.ends_line) = (Some(Output::open(Some(target))?), Some(index), None);
+        }
+        let lead = match self.ends_line {
+            None if line.as_ref().is_some_and(|line| line.after_bom) => "\u{feff}",
+            // One file's last line must not run into the next file's first.
+            Some(false) => "\n",
+            _ => "",
+        };
+        let text = match (self.json, line) {
+            (true, _) => report::json(&translation)?,
+            (false, Some(line)) => format!("{lead}{}{}", report::plain(&translation), line.ending),
+            (false, None) => format!("{lead}{}", translation.text),
+        };
+        self.ends_line = Some(text.ends_with('\n'));
+        self.output.as_mut().expect("one is open").write(&text).context("cannot write the translation")
+    }
+
+    /// A file that failed does not replace an old translation.
+    fn close_own_file(&mut self) -> Result<()> {
+        let is_whole = self.present.is_some_and(|index| !self.failed.contains(&index));
+        self.output.take().map_or(Ok(()), |output| output.close(is_whole))
+    }
+
+    fn finish(mut self, work: Result<()>) -> Result<()> {
+        self.bar.finish_and_clear();
+        let is_whole =
+            work.is_ok() && self.present.map_or(self.failed.is_empty(), |index| !self.failed.contains(&index));
+        self.output.take().map_or(Ok(()), |output| output.close(is_whole)).and(work)?;
+        ensure!(
+            self.failed.is_empty(),
+            "{} of {} files could not be translated",
+            self.failed.len(),
+            self.sources.len()
+        );
+        Ok(())
+    }
 }

@@ -34,8 +34,9 @@ impl Job<'_> {
             Op::WeightedSum { attention, .. } => {
                 self.with_attention(elementwise("out"), attention).with("MAX_KEYS", attention.max_keys)
             }
-            Op::CrossAttention { attention, .. } => {
-                let kernel = Kernel::per_tile(file, self.team(64), 1, attention.heads);
+            Op::CrossAttention { attention, .. } | Op::Align { attention, .. } => {
+                let kernel =
+                    Kernel::per_tile(file, self.team(64), 1, if self.has("values") { attention.heads } else { 1 });
                 self.with_attention(kernel, attention).with("MAX_KEYS", attention.max_keys)
             }
             Op::MultiplyAdd { .. } => Kernel::per_item("probes/multiply_add", self.width("x"))

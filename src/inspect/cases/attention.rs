@@ -188,6 +188,13 @@ pub fn cross_attention(random: &mut Rng) -> Vec<Case> {
     })
 }
 
+pub fn align(random: &mut Rng) -> Vec<Case> {
+    staged(random, |problem, _| {
+        let Problem { q, keys, attention, .. } = *problem;
+        Op::Align { q, keys, attention, out: problem.draft.output("out", attention.max_keys) }
+    })
+}
+
 pub fn rotary(random: &mut Rng) -> Vec<Case> {
     let any = [random.usize(1..20), random.usize(1..6), 1, 2 * random.usize(1..30)];
     let case = |[rows, heads, key_heads, head_size]: [usize; 4]| {

@@ -35,6 +35,7 @@ pub const PLAIN: &[(&str, Maker, &[Class])] = &[
     ("softmax", attention::softmax, BOTH),
     ("weighted_sum", attention::weighted_sum, ANY),
     ("cross_attention", attention::cross_attention, BOTH),
+    ("align", attention::align, BOTH),
     ("multiply_add", layers::multiply_add, ANY),
     ("patch", search::patch, ANY),
     ("summarize", ranking::summarize, ANY),

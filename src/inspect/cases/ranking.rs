@@ -129,6 +129,7 @@ pub fn penalize(random: &mut Rng) -> Vec<Case> {
         let state = (0..layout.slots * layout.slot_words()).map(|_| tokens[random.usize(..4)]).collect();
         for (index, (row, count)) in draft.rows.iter_mut().zip([90, 1, 2, 3, 4, 9, 40, 89]).enumerate() {
             row.own = Span { first: layout.cells_address(index / 2, index % 2) as u32, count };
+            row.ngram = if index == 6 { 2 } else { 0 };
         }
         let cells = draft.words("sentences", layout.sentences_shape(), state);
         let values = draft.noise(8 * vocabulary, 4.0);

@@ -55,6 +55,7 @@ fn starting_state(layout: Layout, random: &mut Rng) -> Vec<u32> {
             prompt_length: if slot == 0 { 4 } else { random.u32(1..=4) },
             first_token: if random.bool() { random.u32(2..20) } else { NO_TOKEN },
             seed: random.u32(..1000),
+            ngram: random.u32(..9),
             ..Progress::default()
         };
         sentence.scores.fill(DEAD_BEAM);

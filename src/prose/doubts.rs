@@ -1,0 +1,56 @@
+//! Signs that a translation has gone wrong.
+
+use std::{ops::Range, sync::LazyLock};
+
+use regex::Regex;
+
+/// Whether some run comes again and again, for longer than prose has it.
+pub fn has_loop<T: PartialEq>(items: &[T]) -> bool {
+    (1..=32.min(items.len() / 3)).any(|period| {
+        let repeats: Vec<bool> = items.iter().zip(&items[period..]).map(|(a, b)| a == b).collect();
+        let runs = repeats.split(|repeats| !repeats);
+        runs.map(|run| 1 + run.len() / period).any(|times| times >= 3 && times * period >= 8)
+    })
+}
+
+/// The numbers of `source` that `output` lacks. Languages group and point their digits differently,
+/// spell small numbers out, and count hours to 24, so none of that is a change.
+pub fn changed_numbers(source: &str, output: &str) -> Vec<Range<usize>> {
+    static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?<digits>[0-9]+(?:[.,:][0-9]+)*)(?<hour>(?i: ?[ap]\.?m\b))?").expect("it is valid")
+    });
+    let digits = |text: &str| text.chars().filter(char::is_ascii_digit).collect::<String>();
+    let groups: Vec<&str> = output.split(|c: char| !c.is_ascii_digit()).filter(|group| !group.is_empty()).collect();
+    let has = |number: &str| (1..=6).any(|count| groups.windows(count).any(|run| run.concat() == number));
+    let source_digits = digits(source);
+    let has_a_stranger = groups.iter().any(|group| !source_digits.contains(group));
+
+    let numbers = NUMBER
+        .captures_iter(source)
+        .filter(|found| found.name("hour").is_none())
+        .filter_map(|found| found.name("digits"));
+    let is_changed =
+        |number: &str| !has(&digits(number)) && !number.contains(':') && (number.len() > 2 || has_a_stranger);
+    numbers.filter(|number| is_changed(number.as_str())).map(|number| number.range()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn loops_are_found_and_short_echoes_are_not() {
+        assert!(has_loop(&[&[9, 8][..], &[1, 2].repeat(4), &[7]].concat()));
+        assert!(!has_loop(&[4, 4, 4, 1, 2, 3, 4, 1, 2, 3, 4]));
+    }
+
+    #[test]
+    fn only_real_changes_of_a_number_count() {
+        let changed = |source: &'static str, output| {
+            changed_numbers(source, output).into_iter().map(|range| &source[range]).collect::<Vec<_>>()
+        };
+        assert_eq!(changed("1,200.5 kg by 3 men at 7 p.m.", "1 200,5 kg par trois hommes à 7 h"), [""; 0]);
+        assert_eq!(changed("Order 7300224918 of 2018", "Commande 730024918 de 2018"), ["7300224918"]);
+        assert_eq!(changed("He is 41.", "Il a 42 ans."), ["41"]);
+    }
+}

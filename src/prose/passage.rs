@@ -1,0 +1,141 @@
+//! Cleans a run of text, and finds its sentences. Whatever lies between them is copied.
+
+use std::{ops::Range, sync::LazyLock};
+
+use regex::Regex;
+use unicode_normalization::UnicodeNormalization;
+
+use super::{Prose, Protection, Span, SpanKind, Tag, TagKind, protection::overlapping};
+use crate::{
+    Result,
+    text::{Tokenizer, cut_to_fit, place, sentences},
+};
+
+/// Text for the model, with the spans in it that the model must not touch.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Sentence {
+    pub text: String,
+    pub spans: Vec<Span>,
+}
+
+impl Sentence {
+    /// Some of it, with what lies there of its spans.
+    pub fn part(&self, range: &Range<usize>) -> Self {
+        let clip = |span: &Span| Span {
+            range: span.range.start.max(range.start) - range.start..span.range.end.min(range.end) - range.start,
+            kind: span.kind.clone(),
+        };
+        Self {
+            text: self.text[range.clone()].to_owned(),
+            spans: overlapping(&self.spans, range).iter().map(clip).collect(),
+        }
+    }
+
+    /// The text before each span, and after the last.
+    pub fn gaps(&self) -> impl Iterator<Item = Range<usize>> {
+        let starts = [0].into_iter().chain(self.spans.iter().map(|span| span.range.end));
+        starts
+            .zip(self.spans.iter().map(|span| span.range.start).chain([self.text.len()]))
+            .map(|(start, end)| start..end)
+    }
+
+    pub fn has_terms(&self) -> bool {
+        self.spans.iter().any(|span| matches!(span.kind, SpanKind::Term(_)))
+    }
+
+    /// Given nothing to translate, a model invents something.
+    pub fn has_words(&self) -> bool {
+        self.gaps().any(|gap| self.text[gap].contains(char::is_alphabetic))
+    }
+}
+
+/// Drops the characters that only guide line breaks, and composes accents.
+pub fn clean(text: &str) -> String {
+    text.chars().filter(|c| !matches!(c, '\u{ad}' | '\u{200b}' | '\u{2060}' | '\u{feff}')).nfc().collect()
+}
+
+/// The length of a line's indentation and list markers.
+pub fn marker_length(line: &str) -> usize {
+    static MARKERS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r"^\s*(?:(?:[-*+•‣◦▪·–—>#]+|\(?(?:\d{1,3}|[a-z]|[ivx]{2,4})\)|\d{1,3}(?:\.\d{1,3})*\.|\[[ xX]\])\s+)*",
+        )
+        .expect("it is valid")
+    });
+    MARKERS.find(line).map_or(0, |found| found.end())
+}
+
+pub struct Passage {
+    /// All of the text, cleaned.
+    pub whole: Sentence,
+    pub tags: Vec<Tag>,
+}
+
+impl Passage {
+    pub fn new(prose: &Prose, protection: &Protection, tokenizer: &Tokenizer) -> Self {
+        let mut spans = protection.by_form(&prose.text);
+        let ranges = spans.iter().map(|span| &span.range).chain(prose.tags.iter().map(|tag| &tag.range));
+        let mut cuts: Vec<usize> =
+            ranges.flat_map(|range| [range.start, range.end]).chain([0, prose.text.len()]).collect();
+        cuts.sort_unstable();
+        cuts.dedup();
+
+        let (mut text, mut moved) = (String::new(), vec![0]);
+        for cut in cuts.windows(2) {
+            let (piece, is_protected) =
+                (&prose.text[cut[0]..cut[1]], !overlapping(&spans, &(cut[0]..cut[1])).is_empty());
+            text += &if is_protected { piece.to_owned() } else { clean(piece) };
+            moved.push(text.len());
+        }
+        let mut tags = prose.tags.clone();
+        for range in spans.iter_mut().map(|span| &mut span.range).chain(tags.iter_mut().map(|tag| &mut tag.range)) {
+            let [start, end] = [range.start, range.end].map(|at| moved[cuts.partition_point(|&cut| cut < at)]);
+            *range = start..end;
+        }
+        let spans = protection.add_words(&text, spans, tokenizer);
+        Self { whole: Sentence { text, spans }, tags }
+    }
+
+    /// The ranges to translate, in order, each short enough that it `fits`.
+    pub fn sentences(&self, language: &str, fits: impl Fn(&Sentence) -> Result<bool>) -> Result<Vec<Range<usize>>> {
+        // A span's full stops end no sentence, and emoji at a sentence's edge are no part of it.
+        let mut masked = String::with_capacity(self.whole.text.len());
+        for (gap, span) in self.whole.gaps().zip(self.whole.spans.iter().map(Some).chain([None])) {
+            masked += &self.whole.text[gap];
+            masked.extend(span.iter().flat_map(|span| {
+                let first = if span.kind == SpanKind::Emoji { ' ' } else { 'X' };
+                [first].into_iter().chain(std::iter::repeat(first.to_ascii_lowercase())).take(span.range.len())
+            }));
+        }
+        let mut ranges = Vec::new();
+        for run in masked.split(is_hard_break) {
+            for sentence in
+                sentences(language, &run[marker_length(self.whole.text.get(place(&masked, run)).unwrap_or_default())..])
+            {
+                let parts = cut_to_fit(sentence.trim(), &|part| {
+                    self.whole
+                        .text
+                        .get(place(&masked, part))
+                        .map_or(Ok(true), |_| fits(&self.whole.part(&place(&masked, part))))
+                })?;
+                ranges.extend(parts.into_iter().map(|part| place(&masked, part)));
+            }
+        }
+        let is_whole = |range: &Range<usize>| self.whole.text.get(range.clone()).is_some();
+        ranges.retain(|range| is_whole(range) && self.whole.part(range).has_words());
+        Ok(ranges)
+    }
+
+    /// The places where a tag starts or ends around words, in order.
+    pub fn tag_edges(&self) -> Vec<usize> {
+        let arounds = self.tags.iter().filter(|tag| tag.kind == TagKind::Around);
+        let mut edges: Vec<usize> = arounds.flat_map(|tag| [tag.range.start, tag.range.end]).collect();
+        edges.sort_unstable();
+        edges
+    }
+}
+
+/// Tokenizers turn these into spaces, which would lose a table's columns or an old Mac's lines.
+fn is_hard_break(c: char) -> bool {
+    matches!(c, '\t' | '\r' | '\n' | '\u{b}' | '\u{c}' | '\u{85}' | '\u{2028}' | '\u{2029}')
+}

@@ -1,0 +1,223 @@
+//! Finds the spans that must come out byte for byte.
+
+use std::{
+    collections::HashMap,
+    ops::Range,
+    sync::{LazyLock, Mutex, PoisonError},
+};
+
+use regex::Regex;
+use unicode_normalization::UnicodeNormalization;
+
+use super::{Glossary, words};
+use crate::{Error, Result, text::Tokenizer};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Span {
+    pub range: Range<usize>,
+    pub kind: SpanKind,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum SpanKind {
+    /// It plays the part of a name.
+    Thing,
+    /// It plays the part of a number.
+    Count,
+    /// It plays no part in the grammar.
+    Emoji,
+    /// It comes out as this term of the glossary.
+    Term(String),
+}
+
+/// Of two that start at one place, the earlier here wins.
+const PATTERNS: &str = r#"(?x)
+    \x{fffc}
+  | `[^`\n]+`
+  # Addresses. A closing bracket or a full stop is the sentence's.
+  | (?i: \b[a-z][a-z0-9+.-]*:// | \bwww\. | \bmailto: )
+        (?: [^\s<>"()\x{fffc}] | \([^\s()]*\) )* (?: [^\s<>"()\x{fffc}'.,;:!?\]”’»。，] | \([^\s()]*\) )
+  | [\w.+-]+ @ [\w-]+ (?: \.[\w-]+ )+
+  | \B[@\#] \d* [\pL_] \w*
+  # Placeholders: printf and Python, Windows, Qt, braces, the shell.
+  | %[A-Z_][A-Z0-9_]+%
+  | % (?: \d+\$ | \(\w+\) )? [-+\#0']* (?: \d+ | \* )? (?: \.(?: \d+ | \* ) )? (?: hh? | ll? | [zjtL] )? [diouxXeEfFgGcsprm@]
+  | %% | %L?\d+
+  | \$?\{\{+ [^{}\n]* \}+\} | \{% [^{}\n]* %\} | \$\{ [^{}\n]* \} | [\#%]?\{ [^{}\s]* \}
+  | \$\( [^()\n]* \) | \B\$[A-Za-z_]\w*
+  # Tags, entities and the names of control tokens.
+  | </?[A-Za-z|] [^<>\n]* > | &\#?\w+; | \[(?: CLS | SEP | MASK | PAD | UNK )\] | \B:[a-z][a-z0-9_]+:\B
+  # Paths: Windows, absolute, and with a file's ending.
+  | (?: \b[A-Za-z]:\\ | \\\\ ) (?: [\w.()-]+ (?: \ [\w.()-]+ ){0,2} \\ )* (?: [\w.-]*\w )?
+  | \B (?: ~ | \.\.? )? (?: /[\w.~+@-]*\w )+ /?
+  | (?: \B\.\.?/ | \B\. )? (?: [\w.-]+[/\\] )* \w[\w-]+ (?: \.[a-z][a-z0-9_]+ )+ \b (?: /[\w./?=&%-]*[\w/] | \(\) )?
+  | \b[\w-]+ (?: /[\w.-]+ )* / [\w-]+ \.[a-z]\b
+  # Code: calls, qualified names, snake case, camel case, options.
+  | \b[\w.]+\(\) | \b\w+ (?: ::\w+ )+ (?: \(\) )? | \b\w*[\pL\d]_+[\pL\d]\w* | \b__\w+ | \b[a-z]{2,}[A-Z]\w+
+  | \B--[a-z][\w-]* (?: =\S*\w )? | \B-[a-zA-Z]\b
+"#;
+
+const EMOJI: &str = r"(?x)
+    (?: [\p{Extended_Pictographic}\p{Regional_Indicator}] [\p{Emoji_Modifier}\x{fe0e}\x{fe0f}\x{200d}\x{e0020}-\x{e007f}]*
+      | [0-9\#*] \x{fe0f}? \x{20e3} )+";
+
+static BUILT_IN: LazyLock<[Regex; 2]> =
+    LazyLock::new(|| [PATTERNS, EMOJI].map(|p| Regex::new(p).expect("it is valid")));
+
+#[derive(Debug)]
+pub struct Protection {
+    patterns: Vec<Regex>,
+    glossary: Glossary,
+    /// Whether each character that was met gets through the tokenizer.
+    survives: Mutex<HashMap<char, bool>>,
+}
+
+impl Protection {
+    pub fn new(patterns: &[String], glossary: Glossary) -> Result<Self> {
+        let compile = |pattern: &String| {
+            Regex::new(pattern).map_err(|error| Error::Options(format!("cannot use the pattern {pattern:?}: {error}")))
+        };
+        Ok(Self {
+            patterns: patterns.iter().map(compile).collect::<Result<_>>()?,
+            glossary,
+            survives: Mutex::default(),
+        })
+    }
+
+    /// The spans that are told by their form, in order.
+    pub fn by_form(&self, text: &str) -> Vec<Span> {
+        let [built_in, emoji] = &*BUILT_IN;
+        let span = |found: regex::Match<'_>| {
+            let is_count = found.as_str().starts_with('%') && found.as_str().ends_with(['d', 'i', 'u', 'f']);
+            Span { range: found.range(), kind: if is_count { SpanKind::Count } else { SpanKind::Thing } }
+        };
+        // As in "50%off".
+        let is_percent = |found: &regex::Match<'_>| {
+            found.as_str().starts_with('%')
+                && text[..found.start()].ends_with(|c: char| c.is_ascii_digit())
+                && text[found.end()..].starts_with(char::is_alphabetic)
+        };
+        let own = self.patterns.iter().flat_map(|pattern| pattern.find_iter(text)).filter(|found| !found.is_empty());
+        let things = own.chain(built_in.find_iter(text).filter(|found| !is_percent(found))).map(span);
+        merged(
+            text,
+            things
+                .chain(emoji.find_iter(text).map(|found| Span { range: found.range(), kind: SpanKind::Emoji }))
+                .collect(),
+        )
+    }
+
+    /// Adds the glossary's terms, and the words that the model cannot spell.
+    pub fn add_words(&self, text: &str, mut spans: Vec<Span>, tokenizer: &Tokenizer) -> Vec<Span> {
+        let covers = |outer: &Range<usize>, inner: &Range<usize>| outer.start <= inner.start && inner.end <= outer.end;
+        let mut terms = self.glossary.find(text);
+        terms.retain(|term| overlapping(&spans, &term.range).iter().all(|span| covers(&term.range, &span.range)));
+        spans.retain(|span| overlapping(&terms, &span.range).is_empty());
+        spans.extend(terms);
+        spans.sort_by_key(|span| span.range.start);
+
+        let mut known = self.survives.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut is_lost = |c: char| !c.is_whitespace() && !*known.entry(c).or_insert_with(|| survives(c, tokenizer));
+        let unknown = words(text).filter(|word| text[word.clone()].chars().any(&mut is_lost));
+        let unknown: Vec<_> =
+            unknown.filter(|word| !overlapping(&spans, word).iter().any(|span| covers(&span.range, word))).collect();
+        spans.extend(unknown.into_iter().map(|range| Span { range, kind: SpanKind::Thing }));
+        merged(text, spans)
+    }
+}
+
+/// A tokenizer lacks some characters, and turns others into look-alikes: `²` into `2`, say.
+fn survives(c: char, tokenizer: &Tokenizer) -> bool {
+    let is_harmless = c.is_alphabetic() || matches!(c, '…' | '‑' | '\u{3000}'..='\u{303f}' | '\u{ff00}'..='\u{ffef}');
+    (is_harmless || c.nfkc().eq([c])) && !c.is_control() && tokenizer.can_spell(&c.to_string())
+}
+
+/// Those of some spans, in order and apart, that share a byte with `range`.
+pub fn overlapping<'a>(spans: &'a [Span], range: &Range<usize>) -> &'a [Span] {
+    let after = &spans[spans.partition_point(|span| span.range.end <= range.start)..];
+    &after[..after.partition_point(|span| span.range.start < range.end)]
+}
+
+/// Joins spans that touch, and emoji with only spaces between them.
+fn merged(text: &str, mut spans: Vec<Span>) -> Vec<Span> {
+    spans.sort_by_key(|span| span.range.start);
+    spans.dedup_by(|next, last| {
+        let is_term = [&last.kind, &next.kind].iter().any(|kind| matches!(kind, SpanKind::Term(_)));
+        let are_emoji = last.kind == SpanKind::Emoji && next.kind == SpanKind::Emoji;
+        let joins = match text.get(last.range.end..next.range.start) {
+            None => true,
+            Some(between) => !is_term && if are_emoji { between.trim_matches(' ') } else { between }.is_empty(),
+        };
+        if joins {
+            *last = Span {
+                range: last.range.start..last.range.end.max(next.range.end),
+                kind: if are_emoji { SpanKind::Emoji } else { SpanKind::Thing },
+            };
+        }
+        joins
+    });
+    spans
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(text: &str) -> Vec<&str> {
+        let protection = Protection::new(&[r"ACME-\d+".into()], Glossary::default()).unwrap();
+        protection.by_form(text).into_iter().map(|span| &text[span.range]).collect()
+    }
+
+    #[test]
+    fn each_kind_is_found_whole() {
+        let addresses =
+            ["https://example.org/a_(b)?x=~1&y#z", "www.example.org/open", "help_desk@example.org", "@name", "#tag"];
+        let placeholders = [
+            "%s",
+            "%2$d",
+            "%-5.2f",
+            "%(user)s",
+            "%1",
+            "%PATH%",
+            "{0}",
+            "{}",
+            "{name!r:>9}",
+            "{{ a.b }}",
+            "${HOME:-x}",
+            "$USER",
+            "$(pwd)",
+            "%{count}",
+        ];
+        let paths = [
+            "/etc/open-door/the.conf",
+            "~/my_notes/",
+            "../up/file.txt",
+            "src/main.c",
+            r"C:\Program Files\The App\run.exe",
+            "report.pdf",
+        ];
+        let code = [
+            "`make all`",
+            "open_door",
+            "openDoor",
+            "door.open()",
+            "std::fs::read",
+            "--dry-run",
+            "-v",
+            "</s>",
+            "<|im_end|>",
+            "&amp;",
+        ];
+        let others = ["👩‍🍳", "🇫🇷", "👍🏽 🎉", "1️⃣", "ACME-42"];
+        for span in [&addresses[..], &placeholders, &paths, &code, &others].concat() {
+            assert_eq!(found(&format!("See {span} now.")), [span]);
+            assert_eq!(found(&format!("(See {span}).")), [span]);
+        }
+    }
+
+    #[test]
+    fn prose_is_left_alone() {
+        let prose = "Dr. Jones, e.g. in the U.S., paid $5 and/or 50% of US$3.5m - 20%off, 3/4 done at 10:30 a.m. Wait...what? #1 & a < b > c.";
+        assert_eq!(found(prose), [""; 0]);
+    }
+}

@@ -1,0 +1,249 @@
+//! One sentence's way through the model: a first try, a second under constraints if that looks wrong,
+//! translation around any span that was lost in both, and word alignment where it is needed.
+
+use std::{collections::VecDeque, ops::Range};
+
+use super::{
+    Generated,
+    alignment::Alignment,
+    decoding::{Decoding, Order, Receipt},
+};
+use crate::{
+    Result,
+    engine::{Decoded, Request},
+    prose::{Assembly, Input, Linked, Sentence, Span, SpanKind, changed_numbers, has_loop},
+    text::place,
+};
+
+/// On a second try after a loop, no run of so many tokens may come twice.
+const BANNED_NGRAM: u32 = 4;
+
+/// All that a sentence's translation depends on.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Wanted {
+    pub sentence: Sentence,
+    /// T5's task or Marian's tag.
+    pub prefix: String,
+    /// Whether the forced prefix applies to it.
+    pub is_first: bool,
+    pub alignment: bool,
+}
+
+#[derive(Debug)]
+pub struct Done {
+    /// Its texts are those of `ranks`.
+    pub generated: Generated,
+    /// The best translation, and then the alternatives.
+    pub ranks: Vec<Linked>,
+    pub doubts: Vec<String>,
+}
+
+pub enum Next {
+    Ask(Order),
+    Done(Done),
+}
+
+/// One run of the model over a part of the sentence.
+struct Try {
+    part: Sentence,
+    input: Input,
+    request: Request,
+    result: Generated,
+    faults: Faults,
+}
+
+/// The worst comes first.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Faults {
+    is_empty: bool,
+    lost_spans: usize,
+    loops: bool,
+    changed_numbers: usize,
+    doubled_spans: usize,
+}
+
+enum Stage {
+    First,
+    Second(Box<Try>),
+    Aligning,
+}
+
+pub struct SentenceJob {
+    wanted: Wanted,
+    /// The part in hand, and those after it. At first there is one, the whole.
+    parts: VecDeque<Range<usize>>,
+    finished: Vec<(Range<usize>, Generated, Vec<Linked>)>,
+    present: Option<Try>,
+    stage: Stage,
+    doubts: Vec<String>,
+}
+
+impl SentenceJob {
+    pub fn new(wanted: Wanted) -> Self {
+        let parts = std::iter::once(0..wanted.sentence.text.len()).collect();
+        Self { wanted, parts, finished: Vec::new(), present: None, stage: Stage::First, doubts: Vec::new() }
+    }
+
+    /// Begins the next part, or puts the sentence together if there is none.
+    pub fn start(&mut self, decoding: &Decoding) -> Result<Next> {
+        self.stage = Stage::First;
+        match self.parts.front() {
+            Some(range) => self.ask(decoding, self.wanted.sentence.part(range), None),
+            None => Ok(Next::Done(self.finish(decoding))),
+        }
+    }
+
+    fn ask(&mut self, decoding: &Decoding, part: Sentence, after: Option<&Faults>) -> Result<Next> {
+        let input = Input::new(
+            &part,
+            usize::from(after.is_some_and(|faults| faults.lost_spans + faults.doubled_spans > 0)),
+            &decoding.task.tokenizer,
+        );
+        let ids = decoding.task.encode(&self.wanted.prefix, &input.text)?;
+        let (mut request, has_prefix) =
+            decoding.order("the sentence", ids, self.wanted.is_first && self.finished.is_empty())?;
+        if after.is_some_and(|faults| faults.loops) {
+            request.ngram = BANNED_NGRAM;
+        }
+        if after.is_some_and(|faults| faults.is_empty) {
+            request.min_tokens = request.min_tokens.max(1 + input.words.len() / 2).min(request.max_tokens);
+        }
+        let (result, faults) = Default::default();
+        self.present = Some(Try { part, input, request: request.clone(), result, faults });
+        Ok(Next::Ask((request, has_prefix)))
+    }
+
+    /// Takes the results of the last order.
+    pub fn advance(&mut self, decoding: &Decoding, receipt: Receipt, results: Option<Vec<Decoded>>) -> Result<Next> {
+        let mut present = self.present.take().expect("an order was given");
+        let first = match std::mem::replace(&mut self.stage, Stage::Aligning) {
+            Stage::Aligning => {
+                return self.accept(decoding, present, results.and_then(|results| results.into_iter().next()));
+            }
+            Stage::First => None,
+            Stage::Second(first) => Some(*first),
+        };
+        present.judge(decoding, receipt, results)?;
+        if first.is_none() && present.faults != Faults::default() {
+            let next = self.ask(decoding, present.with_numbers_protected(), Some(&present.faults));
+            // Stand-ins may make a sentence too long for a second try.
+            if next.is_ok() {
+                self.stage = Stage::Second(Box::new(present));
+                return next;
+            }
+        }
+        let best =
+            first.into_iter().chain([present]).min_by_key(|attempt| attempt.faults.clone()).expect("there is one");
+        if best.faults.lost_spans > 0 {
+            return self.go_around(decoding, &best.part);
+        }
+        self.doubts.extend(best.doubts());
+        if !best.faults.is_empty && (self.wanted.alignment || best.input.needs_alignment()) {
+            let order = decoding.order_alignment(&best.request, &best.result.output_ids);
+            self.present = Some(best);
+            return Ok(Next::Ask(order));
+        }
+        self.accept(decoding, best, None)
+    }
+
+    fn go_around(&mut self, decoding: &Decoding, part: &Sentence) -> Result<Next> {
+        self.doubts.push("the model lost a protected span, so the text around it was translated in pieces".into());
+        let text = &self.wanted.sentence.text;
+        // Punctuation next to a span is copied with it.
+        let words = |gap: Range<usize>| place(text, text[gap].trim_matches(|c: char| !c.is_alphanumeric()));
+        self.parts = part.gaps().map(words).filter(|gap| text[gap.clone()].contains(char::is_alphabetic)).collect();
+        self.start(decoding)
+    }
+
+    fn accept(&mut self, decoding: &Decoding, attempt: Try, aligned: Option<Decoded>) -> Result<Next> {
+        let Try { part, input, request, mut result, faults, .. } = attempt;
+        let ids = [&request.prompt[1..], &result.output_ids].concat();
+        let attention = aligned.map(|aligned| aligned.alignment).unwrap_or_default();
+        let alignment = (!attention.is_empty())
+            .then(|| Alignment::new(&decoding.task, &self.wanted.prefix, &input, &result.text, &ids, &attention))
+            .transpose()?;
+        let restore = |text: &str, alignment: Option<&Alignment<'_>>| {
+            // Without an alignment, a word comes of the whole sentence.
+            input.restore(&part, text, |word| {
+                alignment.and_then(|alignment| alignment.source_of(word)).unwrap_or(0..part.text.len())
+            })
+        };
+        // An untranslated sentence is better than a lost one.
+        let best = if faults.is_empty {
+            Assembly::new(&part, &[], false).finish()
+        } else {
+            restore(&result.text, alignment.as_ref())
+        };
+        result
+            .alternatives
+            .retain(|other| input.lost_and_doubled(&other.text)[0] == 0 && !other.text.trim().is_empty());
+        let ranks =
+            [best].into_iter().chain(result.alternatives.iter().map(|other| restore(&other.text, None))).collect();
+        self.finished.push((self.parts.pop_front().expect("a part is in hand"), result, ranks));
+        self.start(decoding)
+    }
+
+    fn finish(&mut self, decoding: &Decoding) -> Done {
+        let generated =
+            Generated::combine(&self.finished.iter().map(|(_, result, _)| result).collect::<Vec<_>>(), &|_| {
+                String::new()
+            });
+        let rank = |rank: usize| {
+            let mut assembly = Assembly::new(&self.wanted.sentence, &[], decoding.task.languages.target_has_spaces());
+            self.finished
+                .iter()
+                .for_each(|(range, _, ranks)| assembly.push(range.clone(), ranks.get(rank).unwrap_or(&ranks[0])));
+            assembly.finish()
+        };
+        Done {
+            ranks: (0..=generated.alternatives.len()).map(rank).collect(),
+            generated,
+            doubts: std::mem::take(&mut self.doubts),
+        }
+    }
+}
+
+impl Try {
+    fn judge(&mut self, decoding: &Decoding, receipt: Receipt, results: Option<Vec<Decoded>>) -> Result<()> {
+        self.result = decoding.read(receipt, results)?;
+        let loops = has_loop(&self.result.output_ids) && !has_loop(&self.request.source);
+        let [lost_spans, doubled_spans] = self.input.lost_and_doubled(&self.result.text);
+        let (is_empty, changed_numbers) =
+            (!self.result.text.contains(char::is_alphanumeric), self.changed_numbers().len());
+        self.faults = Faults {
+            is_empty,
+            lost_spans: if is_empty { 0 } else { lost_spans },
+            loops,
+            changed_numbers,
+            doubled_spans,
+        };
+        Ok(())
+    }
+
+    /// Their places in the part.
+    fn changed_numbers(&self) -> Vec<Range<usize>> {
+        let mut changed =
+            changed_numbers(&self.part.text, &self.input.restore(&self.part, &self.result.text, |_| 0..0).text);
+        changed.retain(|number| self.part.gaps().any(|gap| gap.start <= number.start && number.end <= gap.end));
+        changed
+    }
+
+    fn with_numbers_protected(&self) -> Sentence {
+        let mut part = self.part.clone();
+        part.spans.extend(self.changed_numbers().into_iter().map(|range| Span { range, kind: SpanKind::Count }));
+        part.spans.sort_by_key(|span| span.range.start);
+        part
+    }
+
+    fn doubts(&self) -> Vec<String> {
+        let Faults { is_empty, loops, .. } = self.faults;
+        if is_empty {
+            return vec!["the model gave nothing, so a sentence is left as it was".into()];
+        }
+        let numbers = self
+            .changed_numbers()
+            .into_iter()
+            .map(|number| format!("the number {} is not in the translation", &self.part.text[number]));
+        numbers.chain(loops.then(|| "the translation repeats itself".into())).collect()
+    }
+}
