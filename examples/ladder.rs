@@ -36,7 +36,7 @@ fn main() -> Result<()> {
         Cooperative { fragment: 8, subgroup: 8 },
         Cooperative { fragment: 8, subgroup: 32 },
         Cooperative { fragment: 16, subgroup: 32 },
-        Simd { rows: 1, columns: 32 },
+        Simd { rows: 1, columns: 64 },
         Simd { rows: 32, columns: 64 },
     ];
     for (rows, precision) in [(128, Precision::F32), (128, Precision::F16), (1, Precision::F32)] {

@@ -69,8 +69,6 @@ fn markdown(text: &str, starts_line: bool, raw: &str, out: &mut String) {
                 '_' => !(before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric)),
                 '&' => after.contains(';'),
                 '$' => !raw.contains('$') || raw.contains("\\$"),
-                // Before a link it would make an image.
-                '!' => after.is_empty() && raw.contains('['),
                 '#' => at == 0 && after.trim_start_matches('#').trim().is_empty(),
                 '>' | '-' | '+' | '=' | ':' => is_first && at == 0,
                 '.' | ')' => {

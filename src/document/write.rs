@@ -78,7 +78,12 @@ impl Writer<'_> {
             let kind = tags[tag].kind;
             let skip_to = if kind == TagKind::Around { start } else { tags[tag].range.end };
             text_to(self, start, skip_to, matches!(kind, TagKind::Break | TagKind::Wrap));
+            let at = self.out.len();
             self.markup(index, tag, 0);
+            // That would make an image of a link.
+            if slot.escape == Escape::Markdown && self.out[..at].ends_with('!') && self.out[at..].starts_with('[') {
+                self.out.insert(at - 1, '\\');
+            }
             open.extend((kind == TagKind::Around).then_some(tag));
         }
         text_to(self, text.len(), text.len(), false);

@@ -42,7 +42,7 @@ const TILES: [Technique; 7] = [
 ];
 const MATVECS: [Technique; 3] = [Matvec { rows: 1 }, Matvec { rows: 4 }, Matvec { rows: 8 }];
 const SIMDS: [Technique; 4] = [
-    Simd { rows: 1, columns: 32 },
+    Simd { rows: 1, columns: 64 },
     Simd { rows: 8, columns: 32 },
     Simd { rows: 16, columns: 32 },
     Simd { rows: 32, columns: 64 },

@@ -13,6 +13,20 @@ pub fn has_loop<T: PartialEq>(items: &[T]) -> bool {
     })
 }
 
+/// The length of a bullet or a section number that `output` starts with and `source` does not have.
+pub fn invented_marker(source: &str, output: &str) -> usize {
+    let Some((first, _)) = output.split_once(' ') else { return 0 };
+    let is_section = first.contains('.')
+        && first.chars().all(|c| c.is_ascii_digit() || c == '.')
+        && first.starts_with(char::is_numeric);
+    let is_invented = if is_section {
+        first.len() > 3 && !source.contains(char::is_numeric)
+    } else {
+        first == "•" && !source.contains('•')
+    };
+    if is_invented { first.len() + 1 } else { 0 }
+}
+
 /// The numbers of `source` that `output` lacks. Languages group and point their digits differently,
 /// spell small numbers out, and count hours to 24, so none of that is a change.
 pub fn changed_numbers(source: &str, output: &str) -> Vec<Range<usize>> {
@@ -42,6 +56,12 @@ mod tests {
     fn loops_are_found_and_short_echoes_are_not() {
         assert!(has_loop(&[&[9, 8][..], &[1, 2].repeat(4), &[7]].concat()));
         assert!(!has_loop(&[4, 4, 4, 1, 2, 3, 4, 1, 2, 3, 4]));
+    }
+
+    #[test]
+    fn a_marker_is_invented_only_if_the_source_has_none() {
+        let pairs = [("Size", "3.2.2 Taille"), ("Size", "• Taille"), ("3.2 kg", "3.20 kg"), ("First", "1. Mai")];
+        assert_eq!(pairs.map(|(source, output)| invented_marker(source, output)), [6, 4, 0, 0]);
     }
 
     #[test]

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::{Link, Linked, Sentence, Span, SpanKind, shifted, words};
+use super::{Link, Linked, Sentence, Span, SpanKind, doubts::invented_marker, shifted, words};
 use crate::text::Tokenizer;
 
 pub struct Input {
@@ -138,8 +138,9 @@ impl Input {
         output: &str,
         source_of: impl Fn(&Range<usize>) -> Range<usize>,
     ) -> Linked {
-        let (mut out, mut done, mut glued) = (Linked::default(), 0, false);
+        let (mut out, mut done, mut glued) = (Linked::default(), invented_marker(&self.text, output), false);
         for (range, span) in self.find(output).into_iter().chain([(output.len()..output.len(), None)]) {
+            done = done.min(range.start);
             done +=
                 if glued { output[done..range.start].len() - output[done..range.start].trim_start().len() } else { 0 };
             let start = done;

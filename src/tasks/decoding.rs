@@ -54,7 +54,10 @@ impl Decoding {
         let (task, recipe, more) = loading::load(options, job, more)?;
         let (stated, decoder) = (&task.generation, recipe.model.last_stack());
         let for_documents = job == Job::Translate && !options.raw;
-        let search = Search { for_documents, ..search_options::search(stated, options, decoder.vocabulary)? };
+        let mut search = Search { for_documents, ..search_options::search(stated, options, decoder.vocabulary)? };
+        // The unknown token has no text, so writing it would drop a letter.
+        search.rules.banned =
+            search.rules.banned.iter().copied().chain(task.tokenizer.unknown.filter(|_| for_documents)).collect();
         let forced = task.encode_target(options.prefix.as_deref().unwrap_or_default())?;
 
         let lead = if forced.is_empty() { 1 } else { 1 + usize::from(stated.first_token.is_some()) + forced.len() };

@@ -108,7 +108,14 @@ pub fn token_score(random: &mut Rng) -> Vec<Case> {
 
 pub fn sample(random: &mut Rng) -> Vec<Case> {
     let any = random.usize(70..600);
-    let plans = [(8, 1.0, 0, 1.0), (33, 9.0, 5, 1.0), (any, 3.0, 0, 0.6), (any, 0.5, 1, 1.0), (4000, 20.0, 50, 0.9)];
+    let plans = [
+        (8, 1.0, 0, 1.0),
+        (9, 200.0, 0, 1.0),
+        (33, 9.0, 5, 1.0),
+        (any, 3.0, 0, 0.6),
+        (any, 0.5, 1, 1.0),
+        (4000, 20.0, 50, 0.9),
+    ];
     let case = |(vocabulary, temperature, top_k, top_p)| {
         let mut ranking = Ranking::new(40, vocabulary, false, random);
         let (candidates, Ranking { logits, summaries, rules, .. }) = (ranking.candidates(1), &ranking);

@@ -122,7 +122,7 @@ pub fn beam_step(random: &mut Rng) -> Vec<Case> {
         let last_token = (index % 2 == 1).then_some(END);
         let end_tokens = [&[END][..], &[END], &[], &[END, 9]][index % 4].into();
         let rules = Rules { end_tokens, early_stopping, length_penalty, last_token, banned: Arc::new([0]), ..rules() };
-        search(layout(slots, beams, max_tokens), rules, index == 2, random)
+        search(layout(slots, beams, max_tokens), rules, index == 2 || index == 3, random)
     };
     plans.into_iter().enumerate().map(case).collect()
 }
