@@ -11,8 +11,8 @@ use super::{
 use crate::{
     Result,
     engine::{Decoded, Request},
-    prose::{Assembly, Input, Linked, Sentence, Span, SpanKind, changed_numbers, has_loop},
-    text::place,
+    prose::{Assembly, Input, Linked, Sentence, Span, SpanKind, changed_numbers, has_loop, shifted},
+    text::{cut_to_fit, place},
 };
 
 /// On a second try after a loop, no run of so many tokens may come twice.
@@ -75,13 +75,23 @@ pub struct SentenceJob {
     finished: Vec<(Range<usize>, Generated, Vec<Linked>)>,
     present: Option<Try>,
     stage: Stage,
+    /// A translation of the whole that looked too short, while its halves are tried.
+    short: Option<Try>,
     doubts: Vec<String>,
 }
 
 impl SentenceJob {
     pub fn new(wanted: Wanted) -> Self {
         let parts = std::iter::once(0..wanted.sentence.text.len()).collect();
-        Self { wanted, parts, finished: Vec::new(), present: None, stage: Stage::First, doubts: Vec::new() }
+        Self {
+            wanted,
+            parts,
+            finished: Vec::new(),
+            present: None,
+            stage: Stage::First,
+            short: None,
+            doubts: Vec::new(),
+        }
     }
 
     /// Begins the next part, or puts the sentence together if there is none.
@@ -89,8 +99,20 @@ impl SentenceJob {
         self.stage = Stage::First;
         match self.parts.front() {
             Some(range) => self.ask(decoding, self.wanted.sentence.part(range), None),
-            None => Ok(Next::Done(self.finish(decoding))),
+            None => match self.short.take().filter(|whole| !self.says_much_more_than(whole)) {
+                Some(whole) => {
+                    *self = Self::new(self.wanted.clone());
+                    self.settle(decoding, whole)
+                }
+                None => Ok(Next::Done(self.finish(decoding))),
+            },
         }
+    }
+
+    /// Some languages are just shorter than others, and then the halves are short too.
+    fn says_much_more_than(&self, whole: &Try) -> bool {
+        let tokens: usize = self.finished.iter().map(|(_, result, _)| result.output_ids.len()).sum();
+        10 * tokens > 13 * whole.result.output_ids.len()
     }
 
     fn ask(&mut self, decoding: &Decoding, part: Sentence, after: Option<&Faults>) -> Result<Next> {
@@ -137,6 +159,21 @@ impl SentenceJob {
         if best.faults.lost_spans > 0 {
             return self.go_around(decoding, &best.part);
         }
+        let text = &self.wanted.sentence.text;
+        if best.part.text == *text && best.is_short() {
+            let halves = cut_to_fit(text, &|part| Ok(part.len() < text.len()))?;
+            let halves: VecDeque<_> = halves.into_iter().map(|half| place(text, half)).collect();
+            let splits_a_span = best.part.spans.iter().any(|span| span.range.contains(&halves[0].end));
+            if !splits_a_span && halves.iter().all(|half| best.part.part(half).has_words()) {
+                (self.parts, self.short) = (halves, Some(best));
+                return self.start(decoding);
+            }
+        }
+        self.settle(decoding, best)
+    }
+
+    fn settle(&mut self, decoding: &Decoding, best: Try) -> Result<Next> {
+        self.stage = Stage::Aligning;
         self.doubts.extend(best.doubts());
         if !best.faults.is_empty && (self.wanted.alignment || best.input.needs_alignment()) {
             let order = decoding.order_alignment(&best.request, &best.result.output_ids);
@@ -148,10 +185,11 @@ impl SentenceJob {
 
     fn go_around(&mut self, decoding: &Decoding, part: &Sentence) -> Result<Next> {
         self.doubts.push("the model lost a protected span, so the text around it was translated in pieces".into());
-        let text = &self.wanted.sentence.text;
+        let (text, start) = (&self.wanted.sentence.text, self.parts.pop_front().expect("a part is in hand").start);
         // Punctuation next to a span is copied with it.
-        let words = |gap: Range<usize>| place(text, text[gap].trim_matches(|c: char| !c.is_alphanumeric()));
-        self.parts = part.gaps().map(words).filter(|gap| text[gap.clone()].contains(char::is_alphabetic)).collect();
+        let words = |gap| place(text, text[shifted(&gap, start)].trim_matches(|c: char| !c.is_alphanumeric()));
+        let pieces = part.gaps().map(words).filter(|gap| text[gap.clone()].contains(char::is_alphabetic));
+        self.parts = pieces.chain(self.parts.drain(..)).collect();
         self.start(decoding)
     }
 
@@ -218,6 +256,13 @@ impl Try {
             doubled_spans,
         };
         Ok(())
+    }
+
+    /// Whether it may have dropped a clause.
+    fn is_short(&self) -> bool {
+        self.input.words.len() >= 12
+            && 10 * self.result.output_ids.len() < 7 * self.request.source.len()
+            && !self.result.hit_limit
     }
 
     /// Their places in the part.
