@@ -41,7 +41,7 @@ impl Glossary {
     }
 
     /// Reads a table as spreadsheets save it, with tabs, semicolons or commas. The first two columns
-    /// are the terms and their translations. A title and a header are skipped.
+    /// are the terms and their translations, unless a header names others. A title and a header are skipped.
     pub fn read(reader: impl BufRead, encoding: &str) -> Result<Self> {
         let text = Lines::new(reader, encoding)?.whole(MOST_BYTES)?;
         let text = text.trim_start_matches('\u{feff}');
@@ -50,12 +50,15 @@ impl Glossary {
         let rows = tables.into_iter().max_by_key(|rows| rows.iter().filter(is_pair).count()).unwrap_or_default();
 
         let mut rows = rows.iter().skip_while(|row| !is_pair(row)).peekable();
-        let first_column = rows.clone().filter_map(|(_, cells)| cells.iter().position(|cell| !cell.is_empty())).min();
-        let first_column = first_column.ok_or_else(|| Error::Input("no line has a term and its translation".into()))?;
-        rows.next_if(|(_, cells)| cells.iter().skip(first_column).take(2).all(|cell| is_heading(cell)));
+        let (_, first) = *rows.peek().ok_or_else(|| Error::Input("no line has a term and its translation".into()))?;
+        let named = [SOURCE_HEADINGS, TARGET_HEADINGS]
+            .map(|names| first.iter().position(|cell| names.contains(&heading(cell).as_str())));
+        let filled: Vec<usize> = (0..first.len()).filter(|&column| !first[column].is_empty()).collect();
+        let columns = named[0].zip(named[1]).map_or([filled[0], filled[1]], Into::into);
+        rows.next_if(|_| columns.iter().all(|&column| is_heading(&first[column])));
         let mut glossary = Self::default();
         for (line, cells) in rows {
-            let [term, translation] = [0, 1].map(|column| cells.get(first_column + column).map_or("", String::as_str));
+            let [term, translation] = columns.map(|column| cells.get(column).map_or("", String::as_str));
             glossary.add(term, translation).map_err(|error| Error::Input(format!("line {line}: {error}")))?;
         }
         Ok(glossary)
@@ -104,9 +107,17 @@ fn rows(text: &str, separator: u8) -> Vec<(u64, Vec<String>)> {
     records.into_records().flatten().filter(|record| !record.as_slice().is_empty()).map(row).collect()
 }
 
+const SOURCE_HEADINGS: [&str; 5] = ["source", "term", "original", "from", "src"];
+const TARGET_HEADINGS: [&str; 5] = ["target", "translation", "translated", "to", "tgt"];
+
+/// A cell's first word.
+fn heading(cell: &str) -> String {
+    cell.split([' ', '-', '_']).next().unwrap_or_default().to_lowercase()
+}
+
 fn is_heading(cell: &str) -> bool {
-    let word = cell.split([' ', '-', '_']).next().unwrap_or_default().to_lowercase();
-    ["source", "target", "term", "translation", "original", "from", "to", "src", "tgt"].contains(&word.as_str())
+    let word = heading(cell);
+    [SOURCE_HEADINGS, TARGET_HEADINGS].as_flattened().contains(&word.as_str())
         || Language::from_639_1(&word).is_some()
         || Language::from_name(&super::stand_ins::capitalised(&word))
             .is_some_and(|language| language.to_639_1().is_some())
@@ -128,6 +139,7 @@ mod tests {
         let files = [
             "dog\ttoutou\nhot dog\tsaucisse, chaude\n",
             "\u{feff}source,target\r\ndog, toutou\r\n\r\n\"hot dog\",\"saucisse, chaude\"\r\n",
+            "note,target,,source\nx,toutou,,dog\n,\"saucisse, chaude\",,hot dog",
             "sep=;\nOur terms;;\n;English;French\n;dog;toutou;a note\n;;\n;hot dog;saucisse, chaude",
         ];
         for file in files {
