@@ -79,7 +79,11 @@ fn hard_inputs() {
             "Press <kbd>Enter</kbd> to open the <img alt='A red door'> file.",
             &["<kbd>Enter</kbd>", "alt='Une porte rouge'"],
         ),
-        (Format::Markdown, "We sell **fresh bread** every [morning](a_b).", &["**pain frais**", "[matin](a_b)"]),
+        (
+            Format::Markdown,
+            "We sell **fresh bread** every [morning](a_b).",
+            &["vendons **du pain frais** tous", "[les matins](a_b)."],
+        ),
         (
             Format::Subtitles,
             "1\n00:00:01,000 --> 00:00:02,000\nMy brother wants\n\n2\n00:00:02,100 --> 00:00:03,000\nto buy a house.\n",
