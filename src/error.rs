@@ -38,6 +38,12 @@ pub enum Error {
     /// The device refused a shader or a command.
     #[error("the device reported an error: {0}")]
     Device(String),
+    /// The server cannot listen, or cannot use its folder.
+    #[error("{0}")]
+    Server(String),
+    /// A fault in this crate.
+    #[error("a fault in shadelate stopped the work; please report it")]
+    Internal,
     /// The model computed an infinity or a NaN.
     #[error("{0}: the logits are not finite, so the checkpoint or the driver is faulty")]
     NotFinite(String),

@@ -42,6 +42,12 @@ mod tasks;
 
 pub mod inspect;
 
+#[cfg(feature = "server")]
+pub mod pool;
+
+#[cfg(feature = "server")]
+pub mod server;
+
 pub use checkpoint::{Download, OnDownload};
 pub use device::{Device, DeviceChoice};
 pub use error::{Error, Result};

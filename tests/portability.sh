@@ -3,13 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-packages=(mesa-vulkan-drivers libvulkan1 libegl1 libgl1-mesa-dri gettext)
-if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
-  echo "This installs Debian's ${packages[*]}." >&2
-  as_root=$([ "$(id -u)" = 0 ] || echo sudo)
-  $as_root apt-get update -qq
-  $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${packages[@]}"
-fi
+tests/debian.sh mesa-vulkan-drivers libvulkan1 libegl1 libgl1-mesa-dri gettext
 [ "${1:-}" = --install-only ] && exit
 
 cargo build --locked

@@ -10,9 +10,6 @@ if ! devices=$(cargo run --quiet --locked -- devices) || ! grep -qE 'Vulkan|Meta
     echo "There is no GPU adapter. Install a Vulkan driver, such as Mesa's lavapipe, and run this again." >&2
     exit 1
   fi
-  echo "There is no GPU adapter, so this installs Debian's mesa-vulkan-drivers (lavapipe)." >&2
-  as_root=$([ "$(id -u)" = 0 ] || echo sudo)
-  $as_root apt-get update -qq
-  $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq mesa-vulkan-drivers libvulkan1
+  tests/debian.sh mesa-vulkan-drivers libvulkan1
 fi
 SHADELATE_REQUIRE_ADAPTER=1 cargo test --locked "$@"

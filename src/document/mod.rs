@@ -149,6 +149,10 @@ impl Document {
         &self.source
     }
 
+    pub(crate) fn prose(&self) -> impl Iterator<Item = &Prose> {
+        self.slots.iter().map(|slot| &slot.prose)
+    }
+
     /// The document with each word and punctuation mark of its prose put through `change`. It shows
     /// what would be translated, with no model.
     pub fn rewrite(&self, mut change: impl FnMut(&str) -> String) -> String {

@@ -7,13 +7,14 @@
 mod reader;
 mod scheduler;
 mod sizing;
+mod waiting;
 
 use std::{collections::VecDeque, sync::Arc};
 
 pub(crate) use reader::{Question, Reader, Reading};
 use scheduler::Scheduler;
 use sizing::Sizes;
-pub(crate) use sizing::{Settings, most_decoder_tokens};
+pub(crate) use sizing::{Settings, most_decoder_tokens, most_source_tokens};
 
 use crate::{
     Device, Error, Executor, Result,
@@ -21,10 +22,15 @@ use crate::{
     model::{Recipe, SearchGraph},
 };
 
+/// The owner of every request, where an engine is not shared.
+pub(crate) const SOLE_OWNER: u64 = 0;
+
 /// One sequence to decode.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Request {
     pub id: u64,
+    /// Owners share the slots evenly. Later ones have higher numbers.
+    pub owner: u64,
     /// What the encoder reads, if there is one.
     pub source: Vec<u32>,
     /// What the decoder goes on from: at least a start token.
@@ -140,9 +146,9 @@ impl Engine {
         self.scheduler.unfinished()
     }
 
-    /// Forgets every unfinished sentence.
-    pub fn clear(&mut self) {
-        self.scheduler.clear();
+    /// Forgets an owner's unfinished sentences, whose rows stop with the next submission.
+    pub fn cancel(&mut self, owner: u64) {
+        self.scheduler.cancel(owner);
     }
 
     /// Submits one step at a time from now on, so that the host knows each step's rows exactly.
@@ -221,7 +227,7 @@ impl Engine {
     pub fn logits(&mut self, request: Request) -> Result<Vec<f32>> {
         self.push(request);
         self.submit_round(1, Some((self.parts.logits, self.executor.graph()[self.parts.logits].columns)))?;
-        self.clear();
+        self.cancel(SOLE_OWNER);
         let mut last = Vec::new();
         for _ in std::mem::take(&mut self.in_flight) {
             last = self.executor.await_oldest()?;

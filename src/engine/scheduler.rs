@@ -1,10 +1,11 @@
 //! Who runs when, in which slot, and in which pages of the cache.
 
-use std::{cmp::Reverse, collections::VecDeque};
+use std::collections::BTreeMap;
 
 use super::{
     Counters, Decoded, Finished, Request,
     sizing::{USUAL_TOKENS, prompt_room},
+    waiting::Waiting,
 };
 use crate::{
     graph::{
@@ -63,7 +64,7 @@ impl Round {
 
 pub struct Scheduler {
     capacity: Capacity,
-    waiting: VecDeque<Request>,
+    waiting: Waiting,
     /// Oldest first.
     running: Vec<Running>,
     /// Stacks with the lowest on top, so that little memory is touched while little is needed.
@@ -83,7 +84,7 @@ impl Scheduler {
     pub fn new(capacity: Capacity) -> Self {
         Self {
             capacity,
-            waiting: VecDeque::new(),
+            waiting: Waiting::default(),
             running: Vec::new(),
             free_slots: (0..capacity.layout.slots).rev().collect(),
             free_pages: (0..(capacity.cells / PAGE) as u32).rev().collect(),
@@ -94,7 +95,7 @@ impl Scheduler {
     }
 
     pub fn push(&mut self, request: Request) {
-        self.waiting.push_back(request);
+        self.waiting.line(request.owner).push_back(request);
     }
 
     pub fn unfinished(&self) -> usize {
@@ -114,11 +115,12 @@ impl Scheduler {
         }
     }
 
-    pub fn clear(&mut self) {
-        while !self.running.is_empty() {
-            self.evict_youngest();
+    pub fn cancel(&mut self, owner: u64) {
+        self.waiting.remove(owner);
+        for running in self.running.extract_if(.., |running| running.request.owner == owner).collect::<Vec<_>>() {
+            self.to_stop.push(running.slot);
+            self.release(running);
         }
-        self.waiting.clear();
     }
 
     /// Prepares `steps` more steps, which are at most a page's worth.
@@ -173,7 +175,7 @@ impl Scheduler {
         if let Some(running) = self.running.pop() {
             self.to_stop.push(running.slot);
             let request = self.release(running);
-            self.waiting.push_front(request);
+            self.waiting.line(request.owner).push_front(request);
         }
     }
 
@@ -193,19 +195,22 @@ impl Scheduler {
 
     fn admit(&mut self, steps: usize, round: &mut Round) {
         let Capacity { layout, encoder_rows, prompt_rows, cells, .. } = self.capacity;
+        let mut held = BTreeMap::new();
+        self.running.iter().for_each(|running| *held.entry(running.request.owner).or_insert(0) += 1);
+        let Some(next) = self.waiting.front(&held) else { return };
         // The encoder is more efficient on several sentences, so wait until some slots are free.
-        if self.free_slots.len() < (layout.slots / 8).min(self.waiting.len()) {
+        let is_crowded_out = !held.contains_key(&next.owner) && held.len() < self.running.len();
+        if self.free_slots.len() < if is_crowded_out { 1 } else { (layout.slots / 8).clamp(1, self.waiting.len()) } {
             return;
         }
-        // Near the end of the input, the longest go first, so that none is left to run alone.
-        if layout.slots > 1 && self.waiting.len() <= 4 * layout.slots {
-            self.waiting.make_contiguous().sort_by_key(|request| Reverse(request.source.len()));
+        if layout.slots > 1 {
+            self.waiting.sort_short_lines(4 * layout.slots);
         }
 
         let mut promised: usize =
             self.running.iter().map(|r| self.expected_pages(&r.request, steps).max(r.pages.len())).sum();
         let mut prompt_room = prompt_room(layout, prompt_rows);
-        while let (Some(request), Some(&slot)) = (self.waiting.front(), self.free_slots.last()) {
+        while let (Some(request), Some(&slot)) = (self.waiting.front(&held), self.free_slots.last()) {
             promised += self.expected_pages(request, steps);
             let prompt = request.prompt.len() - 1;
             if round.sources.len() + request.source.len() > encoder_rows
@@ -218,7 +223,8 @@ impl Scheduler {
             self.free_slots.pop();
             // One list of changes must not both stop and start a slot: its writes have no order.
             self.to_stop.retain(|&stopped| stopped != slot);
-            let request = self.waiting.pop_front().expect("it was just seen");
+            *held.entry(request.owner).or_insert(0) += 1;
+            let request = self.waiting.pop(request.owner);
             self.start(request, slot, steps, round);
         }
     }

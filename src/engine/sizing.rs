@@ -53,7 +53,7 @@ impl Appetite {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Settings {
     pub search: Search,
     /// The most new tokens.

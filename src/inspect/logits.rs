@@ -22,6 +22,6 @@ pub fn logits(model: Writer<'_>, input: &str) -> Result<Vec<f32>> {
         Writer::Chat(chat) => (chat.decoding.task.encode_marked_up(&chat.with_message(input)?.1)?, &mut chat.decoding),
     };
     let (request, _) = decoding.order("the input", ids, true)?;
-    decoding.engine.clear();
+    decoding.engine.cancel(crate::engine::SOLE_OWNER);
     decoding.engine.logits(request)
 }

@@ -58,6 +58,13 @@ impl Subject {
         }
     }
 
+    /// Makes each line one input, with the prefix that the languages call for.
+    pub(super) fn skip_text_handling(&mut self) {
+        if let Loaded::Translator(Translator(_, handling)) = &mut self.loaded {
+            std::sync::Arc::make_mut(&mut handling.task).raw = true;
+        }
+    }
+
     pub(super) fn decoding(&mut self) -> Option<&mut Decoding> {
         match &mut self.loaded {
             Loaded::Translator(Translator(decoding, _)) | Loaded::Generator(Generator(decoding)) => Some(decoding),

@@ -13,7 +13,7 @@ use crate::{
 const MAX_END_TOKENS: usize = 8;
 
 /// What the ops of a search are built for.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Search {
     pub beams: usize,
     /// How many of the best results are wanted.

@@ -1,27 +1,21 @@
 //! What the tasks that write text share: from input ids to requests, and from results to text.
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use super::{
     Generated, Options, Stats,
+    blueprint::Blueprint,
     job::Job,
     loading::{self, Task, check_length},
-    search_options::{self, within},
     stats::Meter,
 };
 use crate::{
     Error, Result,
     checkpoint::Checkpoint,
-    engine::{Decoded, Engine, Request, Settings, most_decoder_tokens},
-    model::Search,
+    engine::{Decoded, Engine, Request, SOLE_OWNER},
+    graph::search::Rules,
     text::TextStream,
 };
-
-/// For a checkpoint that states no limit. That of transformers, 20, would cut most sentences.
-const DEFAULT_MAX_TOKENS: usize = 256;
-const DEFAULT_MAX_CHAT_TOKENS: usize = 1024;
-/// The default batch of tasks that are mostly given one text at a time.
-const SMALL_BATCH: usize = 8;
 
 /// What is needed to read a request's results.
 #[derive(Debug, Clone, Copy)]
@@ -35,14 +29,12 @@ pub struct Receipt {
 pub type Order = (Request, bool);
 
 pub struct Decoding {
-    pub task: Task,
+    pub task: Arc<Task>,
     pub engine: Engine,
     pub meter: Meter,
-    pub search: Search,
-    /// The tokens of [`Options::prefix`].
+    rules: Rules,
+    /// These two are the [`Blueprint`]'s.
     forced: Vec<u32>,
-    /// The fewest and the most new tokens. The user's are kept or refused, where a checkpoint's
-    /// yield to the model's positions.
     asked: [Option<usize>; 2],
     seeds: fastrand::Rng,
     last_id: u64,
@@ -52,53 +44,35 @@ impl Decoding {
     pub fn load<T>(options: &Options, job: Job, more: impl Fn(&Checkpoint) -> Result<T>) -> Result<(Self, T)> {
         let meter = Meter::open(options)?;
         let (task, recipe, more) = loading::load(options, job, more)?;
-        let (stated, decoder) = (&task.generation, recipe.model.last_stack());
-        let for_documents = job == Job::Translate && !options.raw;
-        let mut search = Search { for_documents, ..search_options::search(stated, options, decoder.vocabulary)? };
-        // The unknown token has no text, so writing it would drop a letter.
-        search.rules.banned =
-            search.rules.banned.iter().copied().chain(task.tokenizer.unknown.filter(|_| for_documents)).collect();
-        let forced = task.encode_target(options.prefix.as_deref().unwrap_or_default())?;
+        Ok((Self::build(&Blueprint::new(task, recipe, options, job)?, meter)?, more))
+    }
 
-        let lead = if forced.is_empty() { 1 } else { 1 + usize::from(stated.first_token.is_some()) + forced.len() };
-        check_length("the prefix", lead, most_decoder_tokens(decoder))?;
-        let most_tokens = most_decoder_tokens(decoder) + 1 - lead;
-        let default = if job == Job::Chat { DEFAULT_MAX_CHAT_TOKENS } else { DEFAULT_MAX_TOKENS };
-        let default =
-            stated.longest.map_or(default, |length| length.new_tokens(1)).max(options.min_tokens.unwrap_or(0));
-        let max_tokens =
-            within("the most tokens", options.max_tokens.unwrap_or(default.min(most_tokens)), 1..=most_tokens)?;
-        within("the fewest tokens", options.min_tokens.unwrap_or(0), 0..=max_tokens)?;
-
-        let small_batch = if job == Job::Chat { 1 } else { SMALL_BATCH };
-        let settings = Settings {
-            search: search.clone(),
-            max_tokens,
-            max_prompt: task.has_encoder.then_some(lead),
-            batch: options.batch.or((job != Job::Translate).then_some(small_batch)),
-            memory: options.memory,
-        };
-        let engine = pollster::block_on(Engine::load(&meter.device, &recipe, &settings))?;
-        let decoding = Self {
-            asked: [options.min_tokens, options.max_tokens],
-            seeds: options.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed),
+    pub fn build(blueprint: &Blueprint, meter: Meter) -> Result<Self> {
+        let Blueprint { task, recipe, settings, forced, asked, seed } = blueprint;
+        Ok(Self {
+            task: Arc::clone(task),
+            engine: pollster::block_on(Engine::load(&meter.device, recipe, settings))?,
             meter: meter.loaded(),
+            rules: settings.search.rules.clone(),
+            forced: forced.clone(),
+            asked: *asked,
+            seeds: seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed),
             last_id: 0,
-            task,
-            engine,
-            search,
-            forced,
-        };
-        Ok((decoding, more))
+        })
     }
 
     /// `input` is the source, or the prompt of a model that has no encoder.
     pub fn order(&self, what: &str, input: Vec<u32>, may_have_prefix: bool) -> Result<Order> {
-        let (layout, stated) = (self.engine.layout(), &self.task.generation);
-        let (source, mut prompt) = if self.task.has_encoder { (input, Vec::new()) } else { (Vec::new(), input) };
+        self.order_for(&self.task, what, input, may_have_prefix)
+    }
+
+    /// The same for another task of this model, such as another pair of languages.
+    pub fn order_for(&self, task: &Task, what: &str, input: Vec<u32>, may_have_prefix: bool) -> Result<Order> {
+        let (layout, stated) = (self.engine.layout(), &task.generation);
+        let (source, mut prompt) = if task.has_encoder { (input, Vec::new()) } else { (Vec::new(), input) };
         check_length(what, source.len(), layout.max_source)?;
         if prompt.is_empty() {
-            prompt.push(self.task.start_token()?);
+            prompt.push(task.start_token()?);
         }
         let mut first_token = stated.first_token.filter(|_| prompt.len() == 1);
         let has_prefix = may_have_prefix && !self.forced.is_empty();
@@ -137,14 +111,10 @@ impl Decoding {
         (Request { source: request.source.clone(), prompt, max_tokens: 1, aligns: true, ..Request::default() }, false)
     }
 
-    pub fn has_prefix(&self) -> bool {
-        !self.forced.is_empty()
-    }
-
-    pub fn push(&mut self, (request, has_prefix): Order) -> Receipt {
+    pub fn push(&mut self, (request, has_prefix): Order, owner: u64) -> Receipt {
         self.last_id += 1;
         let receipt = Receipt { id: self.last_id, max_tokens: request.max_tokens, has_prefix };
-        self.engine.push(Request { id: receipt.id, seed: self.seeds.u32(..), ..request });
+        self.engine.push(Request { id: receipt.id, owner, seed: self.seeds.u32(..), ..request });
         receipt
     }
 
@@ -154,7 +124,7 @@ impl Decoding {
     }
 
     pub fn read(&self, receipt: Receipt, results: Option<Vec<Decoded>>) -> Result<Generated> {
-        let rules = &self.search.rules;
+        let rules = &self.rules;
         let generated = |Decoded { tokens, score, .. }| {
             let chose_to_end =
                 rules.last_token.is_none() && tokens.last().is_some_and(|last| rules.end_tokens.contains(last));
@@ -179,8 +149,8 @@ impl Decoding {
     ) -> Result<Vec<Generated>, E> {
         let start = Instant::now();
         // An earlier call may have failed with sequences in flight.
-        self.engine.clear();
-        let receipts: Vec<Receipt> = make(self)?.into_iter().map(|order| self.push(order)).collect();
+        self.engine.cancel(SOLE_OWNER);
+        let receipts: Vec<Receipt> = make(self)?.into_iter().map(|order| self.push(order, SOLE_OWNER)).collect();
         let mut finished = Vec::new();
         while self.engine.unfinished() > 0 {
             finished.extend(self.engine.advance()?);

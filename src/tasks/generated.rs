@@ -61,8 +61,8 @@ pub struct Doubt {
 }
 
 impl Generated {
-    /// One result of several parts' results, whose texts `join` puts together.
-    pub(super) fn combine(parts: &[&Self], join: &impl Fn(&[&str]) -> String) -> Self {
+    /// One result of several parts' results, with a line for each.
+    pub(super) fn combine(parts: &[&Self]) -> Self {
         let alternatives = parts.iter().map(|part| part.alternatives.len()).max().unwrap_or(0);
         let at_rank = |rank: usize| {
             let parts: Vec<&Self> = parts
@@ -71,7 +71,7 @@ impl Generated {
                 .collect();
             let scores = parts.iter().filter_map(|part| part.score).map(|score| score / parts.len() as f32);
             Self {
-                text: join(&parts.iter().map(|part| part.text.as_str()).collect::<Vec<_>>()),
+                text: parts.iter().map(|part| part.text.as_str()).collect::<Vec<_>>().join("\n"),
                 output_ids: parts.iter().flat_map(|part| &part.output_ids).copied().collect(),
                 score: scores.reduce(|sum, score| sum + score),
                 hit_limit: parts.iter().any(|part| part.hit_limit),

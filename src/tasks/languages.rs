@@ -9,6 +9,7 @@ use super::{
 use crate::{Error, Result, checkpoint::Config};
 
 /// The languages asked for, as far as they were.
+#[derive(Debug, Clone)]
 pub struct Languages {
     pub from: Option<String>,
     pub to: Option<String>,
@@ -55,6 +56,13 @@ pub fn adopt_task(task: &str, config: &Config, settings: &mut Config) -> Result<
     Ok(Some(prefix))
 }
 
+/// The pairs that a T5 checkpoint lists among its tasks.
+pub fn t5_pairs(config: &Config) -> Result<Vec<[String; 2]>> {
+    let tasks: Map<String, Value> = config.or("task_specific_params", Map::new())?;
+    let pairs = tasks.keys().filter_map(|task| task.strip_prefix("translation_")?.split_once("_to_"));
+    Ok(pairs.map(|(from, to)| [from.into(), to.into()]).collect())
+}
+
 impl Languages {
     pub fn of(options: &Options) -> Result<Self> {
         Ok(Self {
@@ -92,9 +100,7 @@ impl Languages {
 
     /// T5's task prefix. The task's search settings go into `settings`.
     pub fn t5_prefix(&self, model: &str, config: &Config, settings: &mut Config, may_be_bare: bool) -> Result<String> {
-        let tasks: Map<String, Value> = config.or("task_specific_params", Map::new())?;
-        let pairs: Vec<String> =
-            tasks.keys().filter_map(|task| Some(task.strip_prefix("translation_")?.replace('_', " "))).collect();
+        let pairs: Vec<String> = t5_pairs(config)?.iter().map(|pair| pair.join(" to ")).collect();
         let Some((from, to)) = self.pair() else {
             let bare = may_be_bare && self.from.is_none() && self.to.is_none();
             return if bare { Ok(String::new()) } else { Err(needs_both(model)) };

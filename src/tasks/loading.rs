@@ -1,5 +1,7 @@
 //! From options to a model, its tokenizer and its search settings.
 
+use std::sync::Arc;
+
 use super::{
     Options,
     job::Job,
@@ -14,9 +16,10 @@ use crate::{
 };
 
 /// All that turning text into a model's input depends on.
+#[derive(Debug, Clone)]
 pub struct Task {
     pub model_name: String,
-    pub tokenizer: Tokenizer,
+    pub tokenizer: Arc<Tokenizer>,
     pub languages: Languages,
     pub generation: Generation,
     /// Goes before each input: T5's task, or Marian's target language.
@@ -32,8 +35,19 @@ pub struct Task {
 
 /// `more` reads what else the job needs of the checkpoint.
 pub fn load<T>(options: &Options, job: Job, more: impl Fn(&Checkpoint) -> Result<T>) -> Result<(Task, Recipe, T)> {
+    load_beside(&[], options, job, more)
+}
+
+/// Shares the tokenizer of any of `others` that has the same model.
+pub fn load_beside<T>(
+    others: &[Arc<Task>],
+    options: &Options,
+    job: Job,
+    more: impl Fn(&Checkpoint) -> Result<T>,
+) -> Result<(Task, Recipe, T)> {
     within("the batch", options.batch.unwrap_or(1), 1..=1 << 20)?;
-    let (on_download, read) = (options.on_download.clone(), |checkpoint: &_| read(checkpoint, options, job, &more));
+    let (on_download, read) =
+        (options.on_download.clone(), |checkpoint: &_| read(checkpoint, others, options, job, &more));
     let has_languages = options.from.is_some() || options.to.is_some();
     if let Some(model) =
         options.model.as_deref().or(job.default_model().filter(|_| job != Job::Score || !has_languages))
@@ -49,6 +63,7 @@ pub fn load<T>(options: &Options, job: Job, more: impl Fn(&Checkpoint) -> Result
 /// The weights come last, so that a model that cannot be used is not downloaded.
 fn read<T>(
     checkpoint: &Checkpoint,
+    others: &[Arc<Task>],
     options: &Options,
     job: Job,
     more: impl Fn(&Checkpoint) -> Result<T>,
@@ -59,7 +74,10 @@ fn read<T>(
     job.check(name, family)?;
     let settings_file = if family.has_decoder() { checkpoint.find("generation_config.json")? } else { None };
     let mut settings = settings_file.map_or_else(|| Ok(config.clone()), |path| Config::read(&path))?;
-    let tokenizer = Tokenizer::open(checkpoint, family, job == Job::Score || options.prefix.is_some())?;
+    let tokenizer = match others.iter().find(|other| other.model_name == *name) {
+        Some(other) => Arc::clone(&other.tokenizer),
+        None => Arc::new(Tokenizer::open(checkpoint, family, job == Job::Score || options.prefix.is_some())?),
+    };
 
     let (mut languages, mut frame) = (Languages::of(options)?, tokenizer.frame.clone());
     let (mut prefix, mut missing_tag) = (String::new(), None);

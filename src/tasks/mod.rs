@@ -1,23 +1,28 @@
 //! The public API: text in, text out.
 
 mod alignment;
+mod attempt;
+pub(crate) mod blueprint;
 mod chat;
 mod decoding;
 mod embedder;
 mod generated;
 mod generator;
+pub(crate) mod handling;
 pub(crate) mod job;
-mod language_codes;
-mod languages;
+pub(crate) mod language_codes;
+pub(crate) mod languages;
 pub(crate) mod loading;
 mod mask_filler;
 mod options;
+pub(crate) mod parted;
 mod queue;
 mod reading;
+pub(crate) mod runner;
 mod scorer;
 mod search_options;
 mod sentence_job;
-mod stats;
+pub(crate) mod stats;
 mod summarizer;
 mod translator;
 pub(crate) mod tuning_file;

@@ -1,17 +1,19 @@
 //! One sentence's way through the model: a first try, a second under constraints if that looks wrong,
 //! translation around any span that was lost in both, and word alignment where it is needed.
 
-use std::{collections::VecDeque, ops::Range};
+use std::{collections::VecDeque, ops::Range, sync::Arc};
 
 use super::{
     Generated,
     alignment::Alignment,
+    attempt::{Attempt, Faults},
     decoding::{Decoding, Order, Receipt},
+    loading::Task,
 };
 use crate::{
     Result,
-    engine::{Decoded, Request},
-    prose::{Assembly, Input, Linked, Sentence, Span, SpanKind, changed_numbers, has_loop, shifted},
+    engine::Decoded,
+    prose::{Assembly, Input, Linked, Sentence, shifted},
     text::{cut_to_fit, place},
 };
 
@@ -27,15 +29,25 @@ pub struct Wanted {
     /// Whether the forced prefix applies to it.
     pub is_first: bool,
     pub alignment: bool,
+    /// The most translations to keep.
+    pub results: usize,
 }
 
 #[derive(Debug)]
 pub struct Done {
-    /// Its texts are those of `ranks`.
+    /// `ranks` replaces its texts.
     pub generated: Generated,
     /// The best translation, and then the alternatives.
     pub ranks: Vec<Linked>,
     pub doubts: Vec<String>,
+}
+
+impl Done {
+    fn as_it_came(generated: Generated) -> Self {
+        let ranks = [&generated].into_iter().chain(&generated.alternatives);
+        let ranks = ranks.map(|result| Linked { text: result.text.clone(), links: Vec::new() }).collect();
+        Self { generated, ranks, doubts: Vec::new() }
+    }
 }
 
 pub enum Next {
@@ -43,47 +55,30 @@ pub enum Next {
     Done(Done),
 }
 
-/// One run of the model over a part of the sentence.
-struct Try {
-    part: Sentence,
-    input: Input,
-    request: Request,
-    result: Generated,
-    faults: Faults,
-}
-
-/// The worst comes first.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Faults {
-    is_empty: bool,
-    lost_spans: usize,
-    loops: bool,
-    changed_numbers: usize,
-    doubled_spans: usize,
-}
-
 enum Stage {
     First,
-    Second(Box<Try>),
+    Second(Box<Attempt>),
     Aligning,
 }
 
 pub struct SentenceJob {
+    task: Arc<Task>,
     wanted: Wanted,
     /// The part in hand, and those after it. At first there is one, the whole.
     parts: VecDeque<Range<usize>>,
     finished: Vec<(Range<usize>, Generated, Vec<Linked>)>,
-    present: Option<Try>,
+    present: Option<Attempt>,
     stage: Stage,
     /// A translation of the whole that looked too short, while its halves are tried.
-    short: Option<Try>,
+    short: Option<Attempt>,
     doubts: Vec<String>,
 }
 
 impl SentenceJob {
-    pub fn new(wanted: Wanted) -> Self {
+    pub fn new(task: Arc<Task>, wanted: Wanted) -> Self {
         let parts = std::iter::once(0..wanted.sentence.text.len()).collect();
         Self {
+            task,
             wanted,
             parts,
             finished: Vec::new(),
@@ -96,21 +91,25 @@ impl SentenceJob {
 
     /// Begins the next part, or puts the sentence together if there is none.
     pub fn start(&mut self, decoding: &Decoding) -> Result<Next> {
+        if self.task.raw {
+            let ids = self.task.encode(&self.wanted.prefix, &self.wanted.sentence.text)?;
+            return decoding.order_for(&self.task, "the line", ids, true).map(Next::Ask);
+        }
         self.stage = Stage::First;
         match self.parts.front() {
             Some(range) => self.ask(decoding, self.wanted.sentence.part(range), None),
             None => match self.short.take().filter(|whole| !self.says_much_more_than(whole)) {
                 Some(whole) => {
-                    *self = Self::new(self.wanted.clone());
+                    *self = Self::new(Arc::clone(&self.task), self.wanted.clone());
                     self.settle(decoding, whole)
                 }
-                None => Ok(Next::Done(self.finish(decoding))),
+                None => Ok(Next::Done(self.finish())),
             },
         }
     }
 
     /// Some languages are just shorter than others, and then the halves are short too.
-    fn says_much_more_than(&self, whole: &Try) -> bool {
+    fn says_much_more_than(&self, whole: &Attempt) -> bool {
         let tokens: usize = self.finished.iter().map(|(_, result, _)| result.output_ids.len()).sum();
         10 * tokens > 13 * whole.result.output_ids.len()
     }
@@ -119,11 +118,11 @@ impl SentenceJob {
         let input = Input::new(
             &part,
             usize::from(after.is_some_and(|faults| faults.lost_spans + faults.doubled_spans > 0)),
-            &decoding.task.tokenizer,
+            &self.task.tokenizer,
         );
-        let ids = decoding.task.encode(&self.wanted.prefix, &input.text)?;
+        let ids = self.task.encode(&self.wanted.prefix, &input.text)?;
         let (mut request, has_prefix) =
-            decoding.order("the sentence", ids, self.wanted.is_first && self.finished.is_empty())?;
+            decoding.order_for(&self.task, "the sentence", ids, self.wanted.is_first && self.finished.is_empty())?;
         if after.is_some_and(|faults| faults.loops) {
             request.ngram = BANNED_NGRAM;
         }
@@ -131,12 +130,21 @@ impl SentenceJob {
             request.min_tokens = request.min_tokens.max(1 + input.words.len() / 2).min(request.max_tokens);
         }
         let (result, faults) = Default::default();
-        self.present = Some(Try { part, input, request: request.clone(), result, faults });
+        self.present = Some(Attempt { part, input, request: request.clone(), result, faults });
         Ok(Next::Ask((request, has_prefix)))
     }
 
     /// Takes the results of the last order.
-    pub fn advance(&mut self, decoding: &Decoding, receipt: Receipt, results: Option<Vec<Decoded>>) -> Result<Next> {
+    pub fn advance(
+        &mut self,
+        decoding: &Decoding,
+        receipt: Receipt,
+        mut results: Option<Vec<Decoded>>,
+    ) -> Result<Next> {
+        results.iter_mut().for_each(|results| results.truncate(self.wanted.results));
+        if self.task.raw {
+            return decoding.read(receipt, results).map(|generated| Next::Done(Done::as_it_came(generated)));
+        }
         let mut present = self.present.take().expect("an order was given");
         let first = match std::mem::replace(&mut self.stage, Stage::Aligning) {
             Stage::Aligning => {
@@ -172,7 +180,7 @@ impl SentenceJob {
         self.settle(decoding, best)
     }
 
-    fn settle(&mut self, decoding: &Decoding, best: Try) -> Result<Next> {
+    fn settle(&mut self, decoding: &Decoding, best: Attempt) -> Result<Next> {
         self.stage = Stage::Aligning;
         self.doubts.extend(best.doubts());
         if !best.faults.is_empty && (self.wanted.alignment || best.input.needs_alignment()) {
@@ -193,12 +201,12 @@ impl SentenceJob {
         self.start(decoding)
     }
 
-    fn accept(&mut self, decoding: &Decoding, attempt: Try, aligned: Option<Decoded>) -> Result<Next> {
-        let Try { part, input, request, mut result, faults, .. } = attempt;
+    fn accept(&mut self, decoding: &Decoding, attempt: Attempt, aligned: Option<Decoded>) -> Result<Next> {
+        let Attempt { part, input, request, mut result, faults, .. } = attempt;
         let ids = [&request.prompt[1..], &result.output_ids].concat();
         let attention = aligned.map(|aligned| aligned.alignment).unwrap_or_default();
         let alignment = (!attention.is_empty())
-            .then(|| Alignment::new(&decoding.task, &self.wanted.prefix, &input, &result.text, &ids, &attention))
+            .then(|| Alignment::new(&self.task, &self.wanted.prefix, &input, &result.text, &ids, &attention))
             .transpose()?;
         let restore = |text: &str, alignment: Option<&Alignment<'_>>| {
             // Without an alignment, a word comes of the whole sentence.
@@ -221,13 +229,10 @@ impl SentenceJob {
         self.start(decoding)
     }
 
-    fn finish(&mut self, decoding: &Decoding) -> Done {
-        let generated =
-            Generated::combine(&self.finished.iter().map(|(_, result, _)| result).collect::<Vec<_>>(), &|_| {
-                String::new()
-            });
+    fn finish(&mut self) -> Done {
+        let generated = Generated::combine(&self.finished.iter().map(|(_, result, _)| result).collect::<Vec<_>>());
         let rank = |rank: usize| {
-            let mut assembly = Assembly::new(&self.wanted.sentence, &[], decoding.task.languages.target_has_spaces());
+            let mut assembly = Assembly::new(&self.wanted.sentence, &[], self.task.languages.target_has_spaces());
             self.finished
                 .iter()
                 .for_each(|(range, _, ranks)| assembly.push(range.clone(), ranks.get(rank).unwrap_or(&ranks[0])));
@@ -238,57 +243,5 @@ impl SentenceJob {
             generated,
             doubts: std::mem::take(&mut self.doubts),
         }
-    }
-}
-
-impl Try {
-    fn judge(&mut self, decoding: &Decoding, receipt: Receipt, results: Option<Vec<Decoded>>) -> Result<()> {
-        self.result = decoding.read(receipt, results)?;
-        let loops = has_loop(&self.result.output_ids) && !has_loop(&self.request.source);
-        let [lost_spans, doubled_spans] = self.input.lost_and_doubled(&self.result.text);
-        let (is_empty, changed_numbers) =
-            (!self.result.text.contains(char::is_alphanumeric), self.changed_numbers().len());
-        self.faults = Faults {
-            is_empty,
-            lost_spans: if is_empty { 0 } else { lost_spans },
-            loops,
-            changed_numbers,
-            doubled_spans,
-        };
-        Ok(())
-    }
-
-    /// Whether it may have dropped a clause.
-    fn is_short(&self) -> bool {
-        self.input.words.len() >= 12
-            && 10 * self.result.output_ids.len() < 7 * self.request.source.len()
-            && !self.result.hit_limit
-    }
-
-    /// Their places in the part.
-    fn changed_numbers(&self) -> Vec<Range<usize>> {
-        let mut changed =
-            changed_numbers(&self.part.text, &self.input.restore(&self.part, &self.result.text, |_| 0..0).text);
-        changed.retain(|number| self.part.gaps().any(|gap| gap.start <= number.start && number.end <= gap.end));
-        changed
-    }
-
-    fn with_numbers_protected(&self) -> Sentence {
-        let mut part = self.part.clone();
-        part.spans.extend(self.changed_numbers().into_iter().map(|range| Span { range, kind: SpanKind::Count }));
-        part.spans.sort_by_key(|span| span.range.start);
-        part
-    }
-
-    fn doubts(&self) -> Vec<String> {
-        let Faults { is_empty, loops, .. } = self.faults;
-        if is_empty {
-            return vec!["the model gave nothing, so a sentence is left as it was".into()];
-        }
-        let numbers = self
-            .changed_numbers()
-            .into_iter()
-            .map(|number| format!("the number {} is not in the translation", &self.part.text[number]));
-        numbers.chain(loops.then(|| "the translation repeats itself".into())).collect()
     }
 }

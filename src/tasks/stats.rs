@@ -48,6 +48,7 @@ pub struct Stats {
 }
 
 /// A device, and the time spent on it.
+#[derive(Clone)]
 pub struct Meter {
     pub device: Device,
     opened: Instant,

@@ -30,7 +30,7 @@ impl Summarizer {
             let parts = parts.into_iter().filter(|part| !part.is_empty()).enumerate();
             parts.map(|(index, part)| decoding.order("the text", encode(part)?, index == 0)).collect()
         })?;
-        Ok(Generated::combine(&summaries.iter().collect::<Vec<_>>(), &|texts| texts.join("\n")))
+        Ok(Generated::combine(&summaries.iter().collect::<Vec<_>>()))
     }
 
     /// What it has done so far.

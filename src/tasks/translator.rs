@@ -5,14 +5,13 @@ use std::{
 };
 
 use super::{
-    Generated, Options, Stats,
-    decoding::Decoding,
-    job::Job,
-    queue::{Handling, Queue},
+    Generated, Options, Stats, blueprint::Blueprint, decoding::Decoding, handling::Handling, job::Job, loading,
+    queue::Queue, stats::Meter,
 };
 use crate::{
     Device, Error, Result,
     document::{Document, Format},
+    prose::Protection,
 };
 
 /// A model loaded on a device. Lines are split into sentences, which are translated in batches.
@@ -34,8 +33,10 @@ impl Translator {
 
     /// Loads the model that the options name or imply.
     pub fn with_options(options: &Options) -> Result<Self> {
-        let handling = Handling::new(options)?;
-        Ok(Self(Decoding::load(options, Job::Translate, |_| Ok(()))?.0, handling))
+        let (protection, meter) = (Protection::new(&options.protect, options.glossary.clone())?, Meter::open(options)?);
+        let (task, recipe, ()) = loading::load(options, Job::Translate, |_| Ok(()))?;
+        let blueprint = Blueprint::new(task, recipe, options, Job::Translate)?;
+        Ok(Self(Decoding::build(&blueprint, meter)?, Handling::new(protection, &blueprint, options)))
     }
 
     /// The model's hub id or folder.
@@ -117,29 +118,24 @@ impl Translator {
         mut output: impl FnMut(T, Result<Generated>) -> Result<(), E>,
     ) -> Result<(), E> {
         let start = Instant::now();
-        let (mut queue, mut tags, mut open) = (Queue::default(), VecDeque::new(), true);
-        let Self(decoding, handling) = self;
-        // An earlier call may have failed with sentences in flight.
-        decoding.engine.clear();
+        let (mut queue, mut tags, mut open) = (Queue::new(&mut self.0, &self.1), VecDeque::new(), true);
         while open || !queue.is_empty() {
-            while open && queue.has_room(&decoding.engine) {
+            while open && queue.has_room() {
                 match input(queue.is_empty()) {
                     Next::Line(tag, line) => {
                         tags.push_back(tag);
-                        queue.push(line, decoding, handling);
+                        queue.push(line);
                     }
                     Next::NotYet => break,
                     Next::End => open = false,
                 }
             }
-            if decoding.engine.unfinished() > 0 {
-                queue.answer(decoding.engine.advance()?, decoding);
-            }
-            while let Some(translation) = queue.pop(decoding, handling) {
+            queue.advance()?;
+            while let Some(translation) = queue.pop() {
                 output(tags.pop_front().expect("each line has a tag"), translation)?;
             }
         }
-        decoding.meter.worked_since(start);
+        self.0.meter.worked_since(start);
         Ok(())
     }
 

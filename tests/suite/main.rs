@@ -8,11 +8,21 @@ mod bad_models;
 mod command;
 mod documents;
 mod engine;
+#[cfg(feature = "server")]
+mod http;
 #[cfg(all(feature = "cli", feature = "hub"))]
 mod hub;
 mod kernels;
 mod models;
+#[cfg(feature = "server")]
+mod pool;
 mod published;
+#[cfg(feature = "server")]
+mod server;
+#[cfg(feature = "server")]
+mod server_guards;
+#[cfg(feature = "server")]
+mod soak;
 #[cfg(feature = "cli")]
 mod study;
 mod support;
@@ -94,6 +104,10 @@ fn main() {
     study::add(suite);
     #[cfg(all(feature = "cli", feature = "hub"))]
     hub::add(suite);
+    #[cfg(feature = "server")]
+    for add in [pool::add, server::add, server_guards::add, soak::add] {
+        add(suite);
+    }
     published::add(suite);
     libtest_mimic::run(&arguments, std::mem::take(&mut suite.trials)).exit();
 }

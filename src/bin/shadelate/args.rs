@@ -5,11 +5,17 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use shadelate::document::Format;
 
-use crate::options::{LanguageArgs, ModelArgs, SearchArgs, TranslatorArgs};
+use crate::options::{LanguageArgs, ModelArgs, SearchArgs, TermArgs, TranslatorArgs};
 
 /// Transformer inference on any GPU, through hand-written WGSL shaders.
 #[derive(Parser)]
-#[command(version)]
+#[command(
+    version,
+    after_help = "Examples:
+  echo 'The door is open.' | shadelate translate --from en --to fr
+  shadelate check
+  shadelate help translate"
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -24,6 +30,13 @@ pub enum Command {
   shadelate translate site/ --from en --to fr --glossary terms.csv -o site-fr/
   shadelate translate news.en --model google-t5/t5-small --from en --to ro --beam 1 --stats")]
     Translate(TranslateArgs),
+    /// Serve translations over HTTP, with LibreTranslate's API
+    #[cfg(feature = "server")]
+    #[command(after_help = "Examples:
+  shadelate serve --from en --to fr,de
+  shadelate serve --pair en:fr --pair fr:en=models/fr-en --device 0 --device 1
+  shadelate serve --model google-t5/t5-small --host 0.0.0.0 --api-keys keys.txt")]
+    Serve(crate::serve::ServeArgs),
     /// Continue a prompt, or answer it with a model such as Flan-T5
     #[command(after_help = "Examples:
   shadelate generate 'The dog barked at the cat, and' --max-tokens 40
@@ -89,14 +102,25 @@ Examples:
   shadelate trace 'The door is open.' --from en --to fr -o trace.html")]
     Trace(TraceArgs),
     /// Write the built-in shaders to a folder, to edit for --shaders
+    #[command(after_help = "Example:
+  shadelate shaders my-shaders")]
     Shaders {
         /// Files that are already there are left as they are
         folder: PathBuf,
     },
     /// Time each node of a model, beside what the device can do
+    #[command(after_help = "Example:
+  shadelate profile news.en --from en --to fr --trace profile.json")]
     Profile(ProfileArgs),
     /// Time the candidate kernels on a model's shapes, and use the winners from now on
+    #[command(after_help = "Example:
+  shadelate tune --from en --to fr --device gpu")]
     Tune(TranslatorArgs),
+    /// Write completions for a shell
+    #[command(after_help = "Examples:
+  source <(shadelate completions bash)
+  shadelate completions fish > ~/.config/fish/completions/shadelate.fish")]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -172,12 +196,8 @@ pub struct TranslateArgs {
     /// text, paragraphs, html, markdown, srt, vtt or po [default: by the file's ending, else text]
     #[arg(long, conflicts_with = "raw")]
     pub format: Option<Format>,
-    /// Force the translations of terms, given in two columns of TSV or CSV
-    #[arg(long, value_name = "FILE", conflicts_with = "raw")]
-    pub glossary: Option<PathBuf>,
-    /// Keep what matches this regular expression as it is; may be repeated
-    #[arg(long, value_name = "REGEX", conflicts_with = "raw")]
-    pub protect: Vec<String>,
+    #[command(flatten)]
+    pub terms: TermArgs,
     #[command(flatten)]
     pub io: IoArgs,
     #[command(flatten)]

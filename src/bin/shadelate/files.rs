@@ -72,7 +72,7 @@ pub fn list(args: &TranslateArgs, raw: bool) -> Result<Vec<Source>> {
         );
     }
 
-    let inputs = sources.iter().filter_map(|source| source.path.as_ref()).chain(&args.glossary);
+    let inputs = sources.iter().filter_map(|source| source.path.as_ref()).chain(&args.terms.glossary);
     let inputs: HashSet<_> =
         inputs.filter(|path| path.is_file()).filter_map(|path| fs::canonicalize(path).ok()).collect();
     let mut targets = HashSet::new();

@@ -9,6 +9,8 @@ mod output;
 mod progress;
 mod read;
 mod report;
+#[cfg(feature = "server")]
+mod serve;
 mod translate;
 mod write;
 
@@ -16,11 +18,16 @@ use std::{io::Write, process::ExitCode};
 
 use anyhow::Result;
 use args::{Cli, Command};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use shadelate::gpu::Adapter;
 
 fn main() -> ExitCode {
     env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("shadelate=warn")).init();
+    let command = Cli::parse().command;
+    #[cfg(feature = "server")]
+    if matches!(command, Command::Serve(_)) {
+        serve::keep_text_out_of_logs();
+    }
     let report_panic = std::panic::take_hook();
     // wgpu announces a lost device by a panic, which the library catches and returns as an error.
     std::panic::set_hook(Box::new(move |panic| {
@@ -29,8 +36,10 @@ fn main() -> ExitCode {
         }
     }));
 
-    let outcome = match Cli::parse().command {
+    let outcome = match command {
         Command::Translate(args) => translate::run(&args),
+        #[cfg(feature = "server")]
+        Command::Serve(args) => serve::run(&args),
         Command::Generate(args) => write::generate(&args),
         Command::Chat { system, args } => write::chat(&args, system),
         Command::Summarize(args) => write::summarize(&args),
@@ -43,6 +52,7 @@ fn main() -> ExitCode {
         Command::Shaders { folder } => inspect::shaders(&folder),
         Command::Profile(args) => inspect::profile(&args),
         Command::Tune(args) => inspect::tune(&args),
+        Command::Completions { shell } => completions(shell),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -57,6 +67,12 @@ fn main() -> ExitCode {
 
 fn is_broken_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "shadelate", &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
 }
 
 fn devices() -> Result<()> {

@@ -1,10 +1,11 @@
 //! The arguments that become the library's options.
 
-use std::path::PathBuf;
+use std::{fs::File, io::BufReader, path::PathBuf};
 
+use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use clap::Args;
-use shadelate::{DeviceChoice, EarlyStopping, Kernels, Options, Precision};
+use shadelate::{DeviceChoice, EarlyStopping, Glossary, Kernels, Options, Precision};
 
 use crate::progress;
 
@@ -36,6 +37,12 @@ pub struct ModelArgs {
     /// auto (a hardware GPU, else the CPU), gpu, cpu, or an index or name from `devices`
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+#[derive(Args)]
+pub struct EngineArgs {
     /// fused, or staged for one plain shader a stage
     #[arg(long, default_value = "fused")]
     kernels: Kernels,
@@ -100,11 +107,35 @@ pub struct SearchArgs {
     prefix: Option<String>,
 }
 
+#[derive(Args)]
+pub struct TermArgs {
+    /// Force the translations of terms, given in two columns of TSV or CSV
+    #[arg(long, value_name = "FILE", conflicts_with = "raw")]
+    pub glossary: Option<PathBuf>,
+    /// Keep what matches this regular expression as it is; may be repeated
+    #[arg(long, value_name = "REGEX", conflicts_with = "raw")]
+    protect: Vec<String>,
+}
+
+impl TermArgs {
+    pub fn added_to(&self, options: Options, encoding: &str) -> Result<Options> {
+        let glossary = self.glossary.as_ref().map(|path| {
+            let read = || anyhow::Ok(Glossary::read(BufReader::new(File::open(path)?), encoding)?);
+            read().with_context(|| format!("cannot read {}", path.display()))
+        });
+        Ok(Options { glossary: glossary.transpose()?.unwrap_or_default(), protect: self.protect.clone(), ..options })
+    }
+}
+
 impl ModelArgs {
     pub fn options(&self) -> Options {
+        Options { model: self.model.clone(), device: self.device.clone(), ..self.engine.options() }
+    }
+}
+
+impl EngineArgs {
+    pub fn options(&self) -> Options {
         Options {
-            model: self.model.clone(),
-            device: self.device.clone(),
             kernels: self.kernels,
             shaders: self.shaders.clone(),
             precision: self.precision,

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use shadelate::{
-    Error, Generated, Glossary, Options, Translator,
+    Error, Generated, Options, Translator,
     document::{Document, Format},
     text::{Line, Lines},
 };
@@ -31,12 +31,8 @@ pub fn run(args: &TranslateArgs) -> Result<()> {
     let (options, encoding) = (args.translator.options(), args.io.encoding.clone());
     Lines::new(io::empty(), &encoding)?;
     let sources: Arc<[Source]> = files::list(args, options.raw)?.into();
-    let glossary = args.glossary.as_ref().map(|path| {
-        let read = || anyhow::Ok(Glossary::read(BufReader::new(File::open(path)?), &encoding)?);
-        read().with_context(|| format!("cannot read {}", path.display()))
-    });
-    let (glossary, protect) = (glossary.transpose()?.unwrap_or_default(), args.protect.clone());
-    let mut translator = Translator::with_options(&Options { glossary, protect, alignment: args.io.json, ..options })?;
+    let options = args.terms.added_to(options, &encoding)?;
+    let mut translator = Translator::with_options(&Options { alignment: args.io.json, ..options })?;
     report::loaded(&translator.stats());
 
     // On a terminal, the translations themselves show the progress.
@@ -120,7 +116,7 @@ impl Writer<'_> {
         self.bar.inc(line.as_ref().map_or(source.bytes, |line| (line.text.len() + line.ending.len()) as u64));
 
         if let Some(target) = source.target.as_ref().filter(|_| self.present != Some(index)) {
-            self.close_own_file()?;
+            self.close_output(true)?;
             target
                 .parent()
                 .map_or(Ok(()), fs::create_dir_all)
@@ -143,16 +139,14 @@ impl Writer<'_> {
     }
 
     /// A file that failed does not replace an old translation.
-    fn close_own_file(&mut self) -> Result<()> {
-        let is_whole = self.present.is_some_and(|index| !self.failed.contains(&index));
-        self.output.take().map_or(Ok(()), |output| output.close(is_whole))
+    fn close_output(&mut self, is_finished: bool) -> Result<()> {
+        let has_failed = self.present.map_or(!self.failed.is_empty(), |index| self.failed.contains(&index));
+        self.output.take().map_or(Ok(()), |output| output.close(is_finished && !has_failed))
     }
 
     fn finish(mut self, work: Result<()>) -> Result<()> {
         self.bar.finish_and_clear();
-        let is_whole =
-            work.is_ok() && self.present.map_or(self.failed.is_empty(), |index| !self.failed.contains(&index));
-        self.output.take().map_or(Ok(()), |output| output.close(is_whole)).and(work)?;
+        self.close_output(work.is_ok()).and(work)?;
         ensure!(
             self.failed.is_empty(),
             "{} of {} files could not be translated",

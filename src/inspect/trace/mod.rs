@@ -55,11 +55,11 @@ impl Trace {
     pub fn record(mut subject: Subject, text: &str, keep_tensors: bool) -> Result<Self> {
         let decoding =
             subject.decoding().ok_or_else(|| Error::Options("a trace needs a model with a decoder".into()))?;
-        decoding.task.raw = true;
         let (layout, tokens) = (decoding.engine.layout(), decoding.task.encode(&decoding.task.prefix, text)?.len());
         if tokens > MOST_TOKENS {
             return Err(Error::Input(format!("the text has {tokens} tokens, but a trace takes at most {MOST_TOKENS}")));
         }
+        subject.skip_text_handling();
         subject.parts().1.take_timings();
         let (recording, outcome) = Recording::make(&mut subject, text)?;
         let (result, timings) = (outcome?.remove(0), subject.parts().1.take_timings());

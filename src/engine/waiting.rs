@@ -1,0 +1,80 @@
+//! The requests that have no slot yet, and whose turn it is.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, VecDeque},
+};
+
+use super::Request;
+
+/// A line for each owner. None is empty.
+#[derive(Default)]
+pub struct Waiting(BTreeMap<u64, VecDeque<Request>>);
+
+impl Waiting {
+    pub fn len(&self) -> usize {
+        self.0.values().map(VecDeque::len).sum()
+    }
+
+    pub fn line(&mut self, owner: u64) -> &mut VecDeque<Request> {
+        self.0.entry(owner).or_default()
+    }
+
+    pub fn remove(&mut self, owner: u64) {
+        self.0.remove(&owner);
+    }
+
+    /// The next request of the owner who holds the fewest slots, and of those the oldest.
+    pub fn front(&self, held: &BTreeMap<u64, usize>) -> Option<&Request> {
+        self.0.iter().min_by_key(|(owner, _)| held.get(owner))?.1.front()
+    }
+
+    pub fn pop(&mut self, owner: u64) -> Request {
+        let request = self.line(owner).pop_front().expect("no line is empty");
+        if self.line(owner).is_empty() {
+            self.remove(owner);
+        }
+        request
+    }
+
+    /// In lines no longer than this, the longest go first, so that none is left to run alone.
+    pub fn sort_short_lines(&mut self, length: usize) {
+        for line in self.0.values_mut().filter(|line| line.len() <= length) {
+            line.make_contiguous().sort_by_key(|request| Reverse(request.source.len()));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::scheduler::Scheduler, *};
+    use crate::{graph::search::Layout, model::Capacity};
+
+    #[test]
+    fn the_first_free_slot_goes_to_an_owner_who_has_none() {
+        let layout = Layout { slots: 32, beams: 1, kept: 1, max_length: 16, max_tokens: 16, max_source: 16 };
+        let mut scheduler =
+            Scheduler::new(Capacity { layout, encoder_rows: 512, prompt_rows: 0, cells: 4096, changes: 0 });
+        // A request's source names its owner.
+        let request = |owner: u64| Request {
+            owner,
+            source: vec![owner as u32],
+            prompt: vec![0],
+            max_tokens: 16,
+            ..Request::default()
+        };
+        let admitted =
+            |scheduler: &mut Scheduler| scheduler.next_round(1).sources.iter().map(|row| row.token).collect::<Vec<_>>();
+
+        [1].into_iter().chain([2; 1000]).for_each(|owner| scheduler.push(request(owner)));
+        assert_eq!(admitted(&mut scheduler).len(), 32);
+        scheduler.push(request(3));
+        assert_eq!(admitted(&mut scheduler), [0; 0]);
+        scheduler.cancel(1);
+        assert_eq!(admitted(&mut scheduler), [3]);
+
+        [[4; 100], [5; 100]].concat().into_iter().for_each(|owner| scheduler.push(request(owner)));
+        scheduler.cancel(2);
+        assert_eq!(admitted(&mut scheduler), [4, 5].repeat(16)[..31]);
+    }
+}

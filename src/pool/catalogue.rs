@@ -1,0 +1,147 @@
+//! Which languages a pool has, and which models lead from one to another.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::{
+    Error, Options, Result,
+    checkpoint::{Checkpoint, Config},
+    prose::Protection,
+    tasks::{blueprint::Blueprint, handling::Handling, job::Job, language_codes, languages::t5_pairs, loading},
+};
+
+const PIVOT: &str = "en";
+/// Far above any real code.
+const LONGEST_CODE: usize = 35;
+
+/// A language of a [`Pool`](super::Pool).
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Language {
+    /// Such as `fr` or `zh-Hans`.
+    pub code: String,
+    /// Its name in English.
+    pub name: String,
+    /// The codes that it can be translated to, its own included.
+    pub targets: Vec<String>,
+}
+
+pub struct Pair {
+    pub from: String,
+    pub to: String,
+    pub handling: Handling,
+    /// Its index among the models.
+    pub model: usize,
+}
+
+#[derive(Default)]
+pub struct Catalogue {
+    pub pairs: Vec<Pair>,
+    pub languages: Vec<Language>,
+}
+
+/// The code that is listed for one that was typed. Three have other names in LibreTranslate.
+fn listed(typed: &str) -> String {
+    let typed = typed.trim().replace('_', "-");
+    let (language, rest) = typed.split_at(typed.find('-').unwrap_or(typed.len()));
+    match typed.to_lowercase().as_str() {
+        "zh" | "zh-cn" | "zh-hans" => "zh-Hans".into(),
+        "zt" | "zh-tw" | "zh-hant" => "zh-Hant".into(),
+        "pb" | "pt-br" => "pt-BR".into(),
+        _ => language.to_lowercase() + rest,
+    }
+}
+
+fn name(code: &str) -> String {
+    let (primary, variety) = code.split_once('-').unwrap_or((code, ""));
+    let name = language_codes::language(primary).map_or(primary, |language| language.to_name());
+    if variety.is_empty() { name.into() } else { format!("{name} ({variety})") }
+}
+
+/// Options for each of the pairs that they stand for.
+fn each_pair(options: &Options) -> Result<Vec<Options>> {
+    let Some(model) = options.model.as_ref().filter(|_| options.from.is_none() && options.to.is_none()) else {
+        return Ok(vec![options.clone()]);
+    };
+    let pairs = Checkpoint::read(model, None, |files| t5_pairs(&Config::read(&files.require("config.json")?)?))?;
+    let with = |[from, to]: [String; 2]| Options { from: Some(from), to: Some(to), ..options.clone() };
+    Ok(if pairs.is_empty() { vec![options.clone()] } else { pairs.into_iter().map(with).collect() })
+}
+
+impl Catalogue {
+    pub fn read(all: &[Options]) -> Result<(Self, Arc<[Blueprint]>)> {
+        let (mut catalogue, mut models) = (Self::default(), Vec::new());
+        for options in all {
+            each_pair(options)?.iter().try_for_each(|options| catalogue.add(options, &mut models))?;
+        }
+        let mut codes: Vec<String> = catalogue.pairs.iter().flat_map(|it| [it.from.clone(), it.to.clone()]).collect();
+        codes.sort_by_key(|code| (code != PIVOT, code.clone()));
+        codes.dedup();
+        let language = |code: &String| Language {
+            code: code.clone(),
+            name: name(code),
+            targets: codes.iter().filter(|target| catalogue.between(code, target).is_some()).cloned().collect(),
+        };
+        catalogue.languages = codes.iter().map(language).collect();
+        Ok((catalogue, models.into()))
+    }
+
+    fn add(&mut self, options: &Options, models: &mut Vec<Blueprint>) -> Result<()> {
+        let protection = Protection::new(&options.protect, options.glossary.clone())?;
+        let others: Vec<_> = models.iter().map(|model| Arc::clone(&model.task)).collect();
+        let (task, recipe, ()) = loading::load_beside(&others, options, Job::Translate, |_| Ok(()))?;
+        // A model with several targets must know this one's tag.
+        task.split_tag("").0?;
+        let code = |typed: &Option<String>, own: &Option<String>| typed.as_deref().or(own.as_deref()).map(listed);
+        let (from, to) = (code(&options.from, &task.languages.from).zip(code(&options.to, &task.languages.to)))
+            .ok_or_else(|| Error::Options(format!("{} needs both languages (--from, --to)", task.model_name)))?;
+        if self.direct(&from, &to).is_some() {
+            return Err(Error::Options(format!("{from} to {to} is named twice; keep one model for it")));
+        }
+
+        let mut blueprint = Blueprint::new(task, recipe, options, Job::Translate)?;
+        // Any call may ask for alternatives.
+        blueprint.settings.search.kept = blueprint.settings.search.beams;
+        let handling = Handling::new(protection, &blueprint, options);
+        let model = models.iter().position(|model| is_same_engine(model, &blueprint)).unwrap_or_else(|| {
+            models.push(blueprint);
+            models.len() - 1
+        });
+        self.pairs.push(Pair { from, to, handling, model });
+        Ok(())
+    }
+
+    pub fn find(&self, typed: &str) -> Option<&Language> {
+        let typed = listed(Some(typed).filter(|typed| typed.len() <= LONGEST_CODE)?);
+        let codes: Vec<String> = self.languages.iter().map(|language| language.code.replace('-', "_")).collect();
+        let index = language_codes::find(&typed, &codes.iter().map(String::as_str).collect::<Vec<_>>(), "");
+        Some(&self.languages[index.ok()?])
+    }
+
+    fn direct(&self, from: &str, to: &str) -> Option<&Pair> {
+        self.pairs.iter().find(|pair| pair.from == from && pair.to == to)
+    }
+
+    fn between(&self, from: &str, to: &str) -> Option<Vec<&Pair>> {
+        match self.direct(from, to) {
+            Some(pair) => Some(vec![pair]),
+            None if from == to => Some(Vec::new()),
+            None => Some(vec![self.direct(from, PIVOT)?, self.direct(PIVOT, to)?]),
+        }
+    }
+
+    /// The pairs to go through in turn. The errors are worded as LibreTranslate's clients expect.
+    pub fn route(&self, from: &str, to: &str) -> Result<Vec<&Pair>> {
+        let find = |code: &str| self.find(code).ok_or_else(|| Error::Input(format!("{code:.40} is not supported")));
+        let (from, to) = (find(from)?, find(to)?);
+        let [source, target] = [from, to].map(|language| format!("{} ({})", language.name, language.code));
+        let missing = || Error::Input(format!("{target} is not available as a target language from {source}"));
+        self.between(&from.code, &to.code).ok_or_else(missing)
+    }
+}
+
+fn is_same_engine(a: &Blueprint, b: &Blueprint) -> bool {
+    let parts = |it: &Blueprint| (it.recipe.kernels, it.recipe.precision, it.asked, it.seed);
+    a.task.model_name == b.task.model_name && a.settings == b.settings && a.forced == b.forced && parts(a) == parts(b)
+}

@@ -1,0 +1,84 @@
+//! One try at a sentence, and what looks wrong with it.
+
+use std::ops::Range;
+
+use super::{
+    Generated,
+    decoding::{Decoding, Receipt},
+};
+use crate::{
+    Result,
+    engine::{Decoded, Request},
+    prose::{Input, Sentence, Span, SpanKind, changed_numbers, has_loop},
+};
+
+/// One run of the model over a part of the sentence.
+pub struct Attempt {
+    pub part: Sentence,
+    pub input: Input,
+    pub request: Request,
+    pub result: Generated,
+    pub faults: Faults,
+}
+
+/// The worst comes first.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Faults {
+    pub is_empty: bool,
+    pub lost_spans: usize,
+    pub loops: bool,
+    pub changed_numbers: usize,
+    pub doubled_spans: usize,
+}
+
+impl Attempt {
+    pub fn judge(&mut self, decoding: &Decoding, receipt: Receipt, results: Option<Vec<Decoded>>) -> Result<()> {
+        self.result = decoding.read(receipt, results)?;
+        let loops = has_loop(&self.result.output_ids) && !has_loop(&self.request.source);
+        let [lost_spans, doubled_spans] = self.input.lost_and_doubled(&self.result.text);
+        let (is_empty, changed_numbers) =
+            (!self.result.text.contains(char::is_alphanumeric), self.changed_numbers().len());
+        self.faults = Faults {
+            is_empty,
+            lost_spans: if is_empty { 0 } else { lost_spans },
+            loops,
+            changed_numbers,
+            doubled_spans,
+        };
+        Ok(())
+    }
+
+    /// Whether it may have dropped a clause.
+    pub fn is_short(&self) -> bool {
+        self.input.words.len() >= 12
+            && 10 * self.result.output_ids.len() < 7 * self.request.source.len()
+            && !self.result.hit_limit
+    }
+
+    /// Their places in the part.
+    fn changed_numbers(&self) -> Vec<Range<usize>> {
+        let mut changed =
+            changed_numbers(&self.part.text, &self.input.restore(&self.part, &self.result.text, |_| 0..0).text);
+        changed.retain(|number| self.part.gaps().any(|gap| gap.start <= number.start && number.end <= gap.end));
+        changed
+    }
+
+    pub fn with_numbers_protected(&self) -> Sentence {
+        let mut part = self.part.clone();
+        part.spans.extend(self.changed_numbers().into_iter().map(|range| Span { range, kind: SpanKind::Count }));
+        part.spans.sort_by_key(|span| span.range.start);
+        part
+    }
+
+    pub fn doubts(&self) -> Vec<String> {
+        let Faults { is_empty, loops, .. } = self.faults;
+        if is_empty {
+            return vec!["the model gave nothing, so a sentence is left as it was".into()];
+        }
+        let numbers = self
+            .changed_numbers()
+            .into_iter()
+            .map(|number| format!("the number {} is not in the translation", &self.part.text[number]));
+        numbers.chain(loops.then(|| "the translation repeats itself".into())).collect()
+    }
+}
