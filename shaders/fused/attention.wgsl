@@ -5,15 +5,15 @@
 // exp(old largest - new largest). So scores are used as they are made, and never stored.
 // Reference: cpu::attention::attend.
 //
-// include: lib/grid.wgsl lib/attention.wgsl lib/score.wgsl
+// include: lib/grid.wgsl lib/attention.wgsl lib/score.wgsl lib/loads_{loads}.wgsl
 
 @group(0) @binding(0) var<storage, read> rows: Rows;
 @group(0) @binding(1) var<storage, read> cells: array<u32>;
-@group(0) @binding(2) var<storage, read> q: array<vec4f>;         // [rows, HEADS, HEAD_QUADS]
-@group(0) @binding(3) var<storage, read> keys: array<vec4f>;      // [cells, KEY_HEADS, HEAD_QUADS]
-@group(0) @binding(4) var<storage, read> values: array<vec4f>;    // [cells, KEY_HEADS, HEAD_QUADS]
+@group(0) @binding(2) var<storage, read> q: array<vec4f>;          // [rows, HEADS, HEAD_QUADS]
+@group(0) @binding(3) var<storage, read> keys: array<StoredQuad>;  // [cells, KEY_HEADS, HEAD_QUADS]
+@group(0) @binding(4) var<storage, read> values: array<StoredQuad>;// [cells, KEY_HEADS, HEAD_QUADS]
 @group(0) @binding(5) var<storage, read> relative_bias: array<f32>;
-@group(0) @binding(6) var<storage, read_write> out: array<vec4f>; // [rows, HEADS, HEAD_QUADS]
+@group(0) @binding(6) var<storage, read_write> out: array<vec4f>;  // [rows, HEADS, HEAD_QUADS]
 
 struct OnlineSoftmax {
     largest: f32,

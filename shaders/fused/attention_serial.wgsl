@@ -26,13 +26,13 @@ fn main(grid: Grid, @builtin(local_invocation_index) thread: u32) {
         let cached = cached_head(span, j, head) * HEAD_QUADS;
         var products = vec4f();
         for (var d = 0u; d < HEAD_QUADS; d++) { // unroll
-            products += query[d] * keys[cached + d];
+            products += query[d] * as_floats(keys[cached + d]);
         }
         let score = attention_score(dot(products, vec4f(1.0)), head, position, j);
         let correction = raise_largest(&softmax, score);
         let share = count_score(&softmax, score);
         for (var d = 0u; d < HEAD_QUADS; d++) { // unroll
-            context[d] = context[d] * correction + share * values[cached + d];
+            context[d] = context[d] * correction + share * as_floats(values[cached + d]);
         }
     }
 

@@ -22,20 +22,23 @@ fn main(grid: Grid, @builtin(local_invocation_index) lane: u32) {
 
     var sums: array<array<f32, OWN_COLUMNS>, TILE_ROWS>;
     var squares: array<f32, X_LOADS>;
-    for (var quad = 0u; quad < QUADS; quad++) {
-        var w: array<vec4f, OWN_COLUMNS>;
-        for (var c = 0u; c < OWN_COLUMNS; c++) { // unroll
-            w[c] = weight_quad(clamp_feature(corner.column + c * THREADS + lane), quad);
-        }
-        for (var i = 0u; i < X_LOADS; i++) { // unroll
-            let raw = x[row_starts[i] + quad];
-            squares[i] = add_dot(squares[i], raw, raw);
-            let loaded = with_gain(raw, quad);
-            for (var sharer = 0u; sharer < SHARERS; sharer++) { // unroll
-                const r = i * SHARERS + sharer;
-                let input = from_lane(loaded, sharer);
-                for (var c = 0u; c < OWN_COLUMNS; c++) { // unroll
-                    sums[r][c] = add_dot(sums[r][c], input, w[c]);
+    for (var pack = 0u; pack < PACKS; pack++) {
+        for (var part = 0u; part < PACK_QUADS; part++) { // unroll
+            let quad = pack * PACK_QUADS + part;
+            var w: array<vec4f, OWN_COLUMNS>;
+            for (var c = 0u; c < OWN_COLUMNS; c++) { // unroll
+                w[c] = quad_of_pack(clamp_feature(corner.column + c * THREADS + lane), pack, part);
+            }
+            for (var i = 0u; i < X_LOADS; i++) { // unroll
+                let raw = as_floats(x[row_starts[i] + quad]);
+                squares[i] = add_dot(squares[i], raw, raw);
+                let loaded = with_gain(raw, quad);
+                for (var sharer = 0u; sharer < SHARERS; sharer++) { // unroll
+                    const r = i * SHARERS + sharer;
+                    let input = from_lane(loaded, sharer);
+                    for (var c = 0u; c < OWN_COLUMNS; c++) { // unroll
+                        sums[r][c] = add_dot(sums[r][c], input, w[c]);
+                    }
                 }
             }
         }

@@ -12,9 +12,9 @@
 // include: lib/rows.wgsl lib/grid.wgsl lib/weights.wgsl lib/bias.wgsl lib/norm.wgsl lib/activation.wgsl
 
 @group(0) @binding(0) var<storage, read> rows: Rows;
-@group(0) @binding(1) var<storage, read> x: array<vec4f>;            // [rows, QUADS]
+@group(0) @binding(1) var<storage, read> x: array<StoredQuad>;       // [rows, QUADS]
 @group(0) @binding(2) var<storage, read> gain: array<vec4f>;         // [QUADS]
-@group(0) @binding(3) var<storage, read> weights: array<PackedQuad>; // [FEATURES, QUADS]
+@group(0) @binding(3) var<storage, read> weights: array<Pack>;       // [FEATURES, QUADS]
 @group(0) @binding(4) var<storage, read> bias: array<f32>;           // [WIDTH + 2 * CACHE_WIDTH]
 @group(0) @binding(5) var<storage, read_write> out: array<f32>;      // [rows, WIDTH]
 @group(0) @binding(6) var<storage, read_write> keys: array<f32>;     // [cells, CACHE_WIDTH]

@@ -1,9 +1,9 @@
 // Weights stored as f32. See weights.wgsl.
 
-alias PackedQuad = vec4f;
+alias Pack = StoredQuad;
 
-fn unpack_quad(packed: PackedQuad) -> vec4f {
-    return packed;
+fn unpack_quad(pack: Pack, part: u32) -> vec4f {
+    return as_floats(pack);
 }
 
 fn weight_scale(feature: u32) -> f32 {

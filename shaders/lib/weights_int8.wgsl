@@ -1,10 +1,10 @@
 // Weights stored as signed bytes, four to a word. One f32 scale a feature follows the matrix.
 // See weights.wgsl.
 
-alias PackedQuad = i32;
+alias Pack = u32;
 
-fn unpack_quad(packed: PackedQuad) -> vec4f {
-    return vec4f((vec4i(packed) << vec4u(24u, 16u, 8u, 0u)) >> vec4u(24u));
+fn unpack_quad(pack: Pack, part: u32) -> vec4f {
+    return signed_bytes(pack);
 }
 
 fn weight_scale(feature: u32) -> f32 {

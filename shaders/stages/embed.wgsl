@@ -8,7 +8,7 @@
 // include: lib/rows.wgsl lib/grid.wgsl lib/weights.wgsl
 
 @group(0) @binding(0) var<storage, read> rows: Rows;
-@group(0) @binding(1) var<storage, read> weights: array<PackedQuad>; // [vocabulary, INPUTS]
+@group(0) @binding(1) var<storage, read> weights: array<Pack>;       // [vocabulary, INPUTS]
 @group(0) @binding(2) var<storage, read_write> out: array<f32>;      // [rows, INPUTS]
 
 @compute @workgroup_size(THREADS)

@@ -9,7 +9,7 @@
 
 @group(0) @binding(0) var<storage, read> rows: Rows;
 @group(0) @binding(1) var<storage, read> x: array<f32>;              // [rows, INPUTS]
-@group(0) @binding(2) var<storage, read> weights: array<PackedQuad>; // [FEATURES, INPUTS]
+@group(0) @binding(2) var<storage, read> weights: array<Pack>;       // [FEATURES, INPUTS]
 @group(0) @binding(3) var<storage, read> bias: array<f32>;           // [WIDTH]
 @group(0) @binding(4) var<storage, read_write> out: array<f32>;      // [rows, WIDTH]
 

@@ -68,7 +68,7 @@ impl Uploader<'_> {
     fn tensor(&mut self, tensor: &Tensor) -> Result<Vec<Shard>> {
         let limit = self.gpu.binding_limit();
         if let Contents::Weights(values, precision) = &tensor.contents {
-            let most_rows = (limit as usize / precision.row_bytes(tensor.columns)).max(1);
+            let most_rows = (limit as usize / 8 * 8 / precision.row_bytes(tensor.columns)).max(1);
             return pieces(0..tensor.rows, most_rows)
                 .map(|rows| self.shard(tensor, values, *precision, rows))
                 .collect();
@@ -85,7 +85,8 @@ impl Uploader<'_> {
     }
 
     fn shard(&mut self, tensor: &Tensor, values: &Values, precision: Precision, rows: Range<usize>) -> Result<Shard> {
-        let size = (rows.len() * precision.row_bytes(tensor.columns)) as u64;
+        // Some kernels load words in pairs.
+        let size = (rows.len() * precision.row_bytes(tensor.columns)).next_multiple_of(8) as u64;
         let buffer = storage(self.gpu, &tensor.name, size);
         let pieces: Vec<_> = pieces(rows.clone(), PIECE.div_ceil(tensor.columns)).collect();
         let (mut offset, mut all_scales) = (0, Vec::new());

@@ -21,8 +21,8 @@ macro_rules! embed {
 pub const SHADERS: &[(&str, &str)] = embed! {
     lib: [
         activation, attention, bias, candidates, choice, dense, end_tokens, fragment_8, fragment_16, grid, lanes_alone, lanes_shuffled,
-        logit_rules, norm, query_key, reduce, reduce_subgroups, reduce_tree, rows, score, sentences, softmax,
-        weights, weights_f16, weights_f32, weights_f32_wide, weights_int8
+        loads_plain, loads_wide, logit_rules, norm, query_key, reduce, reduce_subgroups, reduce_tree, rows, score, sentences, softmax,
+        weights, weights_f16, weights_f32, weights_int8, weights_int8_paired
     ],
     stages: [
         align, cache_write, concat, cross_attention, embed, ffn, linear, norm, pool, positional_add, qk_scores, residual, rotary,

@@ -41,10 +41,11 @@ const TILES: [Technique; 7] = [
     Tiled { rows: 16, columns: 16, depth: 16 },
 ];
 const MATVECS: [Technique; 3] = [Matvec { rows: 1 }, Matvec { rows: 4 }, Matvec { rows: 8 }];
-const SIMDS: [Technique; 4] = [
+const SIMDS: [Technique; 5] = [
     Simd { rows: 1, columns: 64 },
-    Simd { rows: 8, columns: 32 },
-    Simd { rows: 16, columns: 32 },
+    Simd { rows: 4, columns: 64 },
+    Simd { rows: 8, columns: 64 },
+    Simd { rows: 16, columns: 64 },
     Simd { rows: 32, columns: 64 },
 ];
 

@@ -20,7 +20,7 @@ const DIFFER_WHEN_PORTABLE: [&str; 10] = [
     "cross_attention",
     "top_k",
     "matvec 4",
-    "matmul_simd 8x32",
+    "matmul_simd 8x64",
     "attention_decode",
     "attention_tiled",
 ];

@@ -54,16 +54,22 @@ impl Job<'_> {
         };
         let kernel = kernel.choose("reduction", if self.gpu.has_subgroups() { "subgroups" } else { "tree" });
         let kernel = kernel.with("HAS_BIAS", self.has("bias"));
+        let wide = matches!(technique, Some(Technique::Simd { .. } | Technique::AttentionSerial))
+            && self.gpu.class == Class::Software
+            && self.gpu.device.features().contains(wgpu::Features::SHADER_INT64);
+        let kernel = kernel.choose("loads", if wide { "wide" } else { "plain" });
         if !self.has("weights") {
             return kernel;
         }
-        let precision = precision(self.graph, self.op);
-        let wide = matches!((technique, precision), (Some(Technique::Simd { .. }), Precision::F32))
-            && self.gpu.device.features().contains(wgpu::Features::SHADER_INT64);
+        let (precision, quads) = (precision(self.graph, self.op), self.width("weights").div_ceil(4));
+        // Pairs double the loop's code, which a tall tile cannot afford.
+        let is_short = matches!(technique, Some(Technique::Simd { rows: ..=8, .. }));
+        let paired = wide && is_short && precision == Precision::Int8 && quads.is_multiple_of(2);
         kernel
-            .choose("precision", format!("{precision}{}", if wide { "_wide" } else { "" }))
+            .choose("precision", format!("{precision}{}", if paired { "_paired" } else { "" }))
+            .with("PACK_QUADS", 1 + usize::from(paired))
             .with("INPUTS", self.width("weights"))
-            .with("QUADS", self.width("weights").div_ceil(4))
+            .with("QUADS", quads)
             .with("FIRST_FEATURE", self.features.start)
             .with("FEATURES", self.features.len())
     }
