@@ -1,39 +1,46 @@
-//! Activation functions, on eight numbers at a time: one at a time, they cost as much as the products.
+//! Activation functions.
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 use rayon::prelude::*;
-use wide::f32x8;
 
+use super::vectors::{exp, widest};
 use crate::graph::Activation;
 
-pub fn map_vectors(values: &mut [f32], f: impl Fn(f32x8) -> f32x8) {
-    let (vectors, rest) = values.as_chunks_mut::<8>();
-    vectors.iter_mut().for_each(|vector| *vector = f((*vector).into()).to_array());
-    let mut last = [0.0; 8];
-    last[..rest.len()].copy_from_slice(rest);
-    rest.copy_from_slice(&f(last.into()).to_array()[..rest.len()]);
-}
-
 pub fn activate(activation: Activation, values: &mut [f32]) {
-    fn map(values: &mut [f32], f: impl Fn(f32x8) -> f32x8 + Sync) {
-        values.par_chunks_mut(4096).for_each(|part| map_vectors(part, &f));
-    }
     match activation {
         Activation::Identity => {}
         // Unlike `max`, this lets a NaN through to where it is reported.
-        Activation::Relu => map(values, |x| x.simd_lt(f32x8::ZERO).select(f32x8::ZERO, x)),
-        Activation::Gelu => map(values, |x| 0.5 * x * erfc(x * -FRAC_1_SQRT_2)),
-        Activation::GeluTanh => {
-            map(values, |x| 0.5 * x * (1.0 + (FRAC_2_PI.sqrt() * (x + 0.044715 * x * x * x)).tanh()))
-        }
-        Activation::Swish => map(values, |x| x / (1.0 + (-x).exp())),
+        Activation::Relu => map(values, |x| if x < 0.0 { 0.0 } else { x }),
+        Activation::Gelu => map(values, gelu),
+        Activation::GeluTanh => map(values, gelu_tanh),
+        Activation::Swish => map(values, |x| x / (1.0 + exp(-x))),
     }
+}
+
+fn map(values: &mut [f32], f: impl Fn(f32) -> f32 + Sync) {
+    values.par_chunks_mut(8192).for_each(|part| {
+        widest!(for value in part {
+            *value = f(*value);
+        });
+    });
+}
+
+#[inline(always)]
+fn gelu(x: f32) -> f32 {
+    0.5 * x * erfc(x * -FRAC_1_SQRT_2)
+}
+
+/// 0.5 x (1 + tanh u), which is x times the sigmoid of 2u.
+#[inline(always)]
+fn gelu_tanh(x: f32) -> f32 {
+    x / (1.0 + exp(-2.0 * FRAC_2_PI.sqrt() * (x + 0.044715 * x * x * x)))
 }
 
 /// A Chebyshev fit with a relative error below 1.2e-7 (Press and others, 1992). The shader uses
 /// another formula, so each checks the other.
-fn erfc(x: f32x8) -> f32x8 {
+#[inline(always)]
+fn erfc(x: f32) -> f32 {
     const FIT: [f64; 10] = [
         0.17087277,
         -0.82215223,
@@ -47,8 +54,8 @@ fn erfc(x: f32x8) -> f32x8 {
         -1.26551223,
     ];
     let t = 1.0 / (1.0 + 0.5 * x.abs());
-    let tail = t * (FIT.iter().fold(f32x8::ZERO, |sum, &term| sum * t + term as f32) - x * x).exp();
-    x.simd_lt(f32x8::ZERO).select(2.0 - tail, tail)
+    let tail = t * exp(FIT.iter().fold(0.0, |sum, &term| sum * t + term as f32) - x * x);
+    if x < 0.0 { 2.0 - tail } else { tail }
 }
 
 #[cfg(test)]

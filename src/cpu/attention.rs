@@ -1,8 +1,9 @@
 //! The stages of attention, for one row at a time.
 
-use wide::f32x8;
-
-use super::{activation::map_vectors, layers::dot};
+use super::{
+    layers::dot,
+    vectors::{exp, fold, larger, widest},
+};
 use crate::graph::{Attention, Keys, Row};
 
 /// Stands for minus infinity, as in the shaders.
@@ -33,6 +34,7 @@ impl Heads<'_> {
         cached.flat_map(move |head| std::iter::repeat_n(head, heads / key_heads))
     }
 
+    #[inline(always)]
     pub fn bias(&self, head: usize, row: &Row, key: usize) -> f32 {
         self.relative_bias.map_or(0.0, |table| {
             let entries = table.len() / self.settings.heads;
@@ -60,6 +62,7 @@ pub fn rotary(angles: &[f32], x: &mut [f32]) {
 }
 
 /// `q` is `[heads, head_size]`, `keys` is `[cells, key_heads, head_size]`, `scores` is `[heads, any]`.
+#[inline(always)]
 pub fn qk_scores(heads: &Heads<'_>, row: &Row, q: &[f32], keys: &[f32], scores: &mut [f32]) {
     let Attention { head_size, scale, .. } = heads.settings;
     let stride = scores.len() / heads.settings.heads;
@@ -72,18 +75,20 @@ pub fn qk_scores(heads: &Heads<'_>, row: &Row, q: &[f32], keys: &[f32], scores: 
 }
 
 /// Masked scores get a weight of zero, even if all are masked.
+#[inline(always)]
 pub fn softmax(scores: &mut [f32]) {
-    let largest = scores.iter().fold(MASKED, |largest, &score| if score > largest { score } else { largest });
-    map_vectors(scores, |scores| scores.simd_le(f32x8::splat(MASKED)).select(f32x8::ZERO, (scores - largest).exp()));
-    let (vectors, rest) = scores.as_chunks::<8>();
-    let sum = vectors.iter().fold(f32x8::ZERO, |sum, &vector| sum + f32x8::from(vector)).reduce_add()
-        + rest.iter().sum::<f32>();
+    let largest = fold(scores, MASKED, larger);
+    for score in &mut *scores {
+        *score = if *score <= MASKED { 0.0 } else { exp(*score - largest) };
+    }
+    let sum = fold(scores, 0.0, |a, b| a + b);
     if sum != 0.0 {
         scores.iter_mut().for_each(|score| *score /= sum);
     }
 }
 
 /// `weights` is `[heads, any]`, `values` is `[cells, key_heads, head_size]`, `out` is `[heads, head_size]`.
+#[inline(always)]
 pub fn weighted_sum(heads: &Heads<'_>, row: &Row, weights: &[f32], values: &[f32], out: &mut [f32]) {
     let head_size = heads.settings.head_size;
     let stride = weights.len() / heads.settings.heads;
@@ -97,17 +102,20 @@ pub fn weighted_sum(heads: &Heads<'_>, row: &Row, weights: &[f32], values: &[f32
 }
 
 /// The first two stages: `[heads, visible keys]`.
+#[inline(always)]
 pub fn weights(heads: &Heads<'_>, row: &Row, q: &[f32], keys: &[f32]) -> Vec<f32> {
     let count = heads.visible(row).len().max(1);
     let mut scores = vec![0.0; heads.settings.heads * count];
     qk_scores(heads, row, q, keys, &mut scores);
-    scores.chunks_mut(count).for_each(softmax);
+    for scores in scores.chunks_mut(count) {
+        softmax(scores);
+    }
     scores
 }
 
 /// The three stages in turn.
 pub fn attend(heads: &Heads<'_>, row: &Row, q: &[f32], keys: &[f32], values: &[f32], out: &mut [f32]) {
-    weighted_sum(heads, row, &weights(heads, row, q, keys), values, out);
+    widest!(weighted_sum(heads, row, &weights(heads, row, q, keys), values, out));
 }
 
 /// `out` has room for the most keys that a row may have.

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::{
     attention::{Heads, attend, softmax},
     matrix::product,
+    vectors::widest,
 };
 use crate::graph::{Attention, Row};
 
@@ -57,7 +58,7 @@ fn attend_head(heads: &Heads<'_>, head: usize, rows: &[Row], q: &[f32], caches: 
             if relative_bias.is_some() {
                 visible.iter_mut().enumerate().for_each(|(key, score)| *score += heads.bias(head, row, key));
             }
-            softmax(visible);
+            widest!(softmax(visible));
             masked.fill(0.0);
         }
         product([rows.len(), length, head_size], 1.0, (&scores, [length, 1]), (&values, [head_size, 1]), out);

@@ -1,6 +1,10 @@
 //! The stages that treat each row on its own. Slices hold whole rows, one after another.
 
-use super::{activation::activate, matrix::Matrix};
+use super::{
+    activation::activate,
+    matrix::Matrix,
+    vectors::{fold, reduce},
+};
 use crate::graph::{Activation, NormKind, PROBE_CHAINS, PROBE_LENGTH, Pooling, Row};
 
 /// The parameters of a dense layer.
@@ -11,14 +15,14 @@ pub struct Layer<'a> {
 }
 
 /// The sum of `a[i] * b[i]`, kept in sixteen parts so that the compiler may use vector registers.
+#[inline(always)]
 pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
     let mut parts = [0.0; 16];
     for (a, b) in a.iter().zip(b) {
         parts = std::array::from_fn(|i| parts[i] + a[i] * b[i]);
     }
-    let quarters: [f32; 4] = std::array::from_fn(|i| parts[i] + parts[i + 4] + parts[i + 8] + parts[i + 12]);
-    quarters.iter().sum::<f32>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f32>()
+    reduce(parts, |a, b| a + b) + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f32>()
 }
 
 pub fn embed(rows: &[Row], table: &Matrix, scale: f32, out: &mut [f32]) {
@@ -54,7 +58,7 @@ pub fn norm(x: &[f32], kind: NormKind, gain: &[f32], bias: Option<&[f32]>, epsil
     let width = gain.len();
     for (x, out) in x.chunks(width).zip(out.chunks_mut(width)) {
         let mean = match kind {
-            NormKind::Layer => x.iter().sum::<f32>() / width as f32,
+            NormKind::Layer => fold(x, 0.0, |a, b| a + b) / width as f32,
             NormKind::Rms => 0.0,
         };
         out.iter_mut().zip(x).for_each(|(out, x)| *out = x - mean);

@@ -2,66 +2,16 @@
 
 use std::{cell::RefCell, ops::Range};
 
-use half::{f16, slice::HalfFloatSliceExt, vec::HalfFloatVecExt};
 use rayon::prelude::*;
 
-use crate::{
-    Result,
-    graph::{Precision, int8_scale, to_int8},
+use super::{
+    few_rows,
+    panel::{Line, PANEL, Panel},
 };
+use crate::{Result, graph::Precision};
 
-/// Output features in a panel: the width of `gemm`'s widest kernel, which then reads a panel front
-/// to back without repacking it.
-const PANEL: usize = 64;
 /// Rows in one call. Given more, `gemm` copies the panel to a layout that it has already.
 const BLOCK: usize = 48;
-
-/// The weights of up to [`PANEL`] features, as `[inputs, features]`.
-enum Panel {
-    F32(Vec<f32>),
-    F16(Vec<f16>),
-    Int8 { steps: Vec<i8>, scales: Vec<f32> },
-}
-
-impl Panel {
-    fn new(rows: &[f32], inputs: usize, precision: Precision) -> Self {
-        let features = rows.len() / inputs;
-        let mut transposed = vec![0.0; rows.len()];
-        for (input, line) in transposed.chunks_mut(features).enumerate() {
-            line.iter_mut().zip(rows[input..].iter().step_by(inputs)).for_each(|(to, from)| *to = *from);
-        }
-        match precision {
-            Precision::F32 => Self::F32(transposed),
-            Precision::F16 => Self::F16(Vec::from_f32_slice(&transposed)),
-            Precision::Int8 => {
-                let scales: Vec<f32> = rows.chunks(inputs).map(int8_scale).collect();
-                let mut steps = Vec::with_capacity(rows.len());
-                for line in transposed.chunks(features) {
-                    steps.extend(line.iter().zip(&scales).map(|(&weight, &scale)| to_int8(weight, scale)));
-                }
-                Self::Int8 { steps, scales }
-            }
-        }
-    }
-
-    /// The weights as f32, unpacked into `scratch` if they are stored smaller.
-    fn unpacked<'a>(&'a self, scratch: &'a mut Vec<f32>) -> &'a [f32] {
-        match self {
-            Self::F32(weights) => return weights,
-            Self::F16(weights) => {
-                scratch.resize(weights.len(), 0.0);
-                weights.convert_to_f32_slice(scratch);
-            }
-            Self::Int8 { steps, scales } => {
-                scratch.clear();
-                for line in steps.chunks(scales.len()) {
-                    scratch.extend(line.iter().zip(scales).map(|(&step, scale)| f32::from(step) * scale));
-                }
-            }
-        }
-        scratch
-    }
-}
 
 /// A matrix `[outputs, inputs]`.
 pub struct Matrix {
@@ -95,32 +45,31 @@ impl Matrix {
     }
 
     pub fn get(&self, output: usize, input: usize) -> f32 {
-        let at = input * self.features_in(output / PANEL) + output % PANEL;
-        match &self.panels[output / PANEL] {
-            Panel::F32(weights) => weights[at],
-            Panel::F16(weights) => weights[at].to_f32(),
-            Panel::Int8 { steps, scales } => f32::from(steps[at]) * scales[output % PANEL],
-        }
+        self.panels[output / PANEL].get(input, output % PANEL)
     }
 
     /// `out = scale * x Wᵀ`, for `x` of `[rows, inputs]` and `out` of `[rows, outputs]`.
     pub fn multiply(&self, x: &[f32], scale: f32, out: &mut [f32]) {
-        thread_local!(static SCRATCH: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) });
+        thread_local!(static SCRATCH: RefCell<Vec<Line<f32>>> = const { RefCell::new(Vec::new()) });
         let rows = x.len() / self.inputs;
         assert_eq!(out.len(), rows * self.outputs);
-        if rows == 1 {
-            // The library's path for one row keeps its sums in memory, and is slower than that for two.
-            let mut twice = vec![0.0; 2 * self.outputs];
-            self.multiply(&x.repeat(2), scale, &mut twice);
-            return out.copy_from_slice(&twice[..self.outputs]);
-        }
         let out = &SharedOutput(out.as_mut_ptr());
 
         // One panel a task, so that no thread is left with several while the others are idle.
         self.panels.par_iter().enumerate().with_max_len(1).for_each(|(index, panel)| {
             let features = self.features_in(index);
+            let own_columns = |row: usize| {
+                // SAFETY: these are this panel's columns of a row of `out`, and each is used alone.
+                unsafe { std::slice::from_raw_parts_mut(out.0.add(row * self.outputs + index * PANEL), features) }
+            };
             SCRATCH.with_borrow_mut(|scratch| {
-                let weights = panel.unpacked(scratch);
+                if rows <= few_rows::MOST_ROWS {
+                    for (row, Line(sums)) in (0..rows).zip(&few_rows::multiply(panel, x, self.inputs, scratch)) {
+                        own_columns(row).iter_mut().zip(sums).for_each(|(out, sum)| *out = scale * sum);
+                    }
+                    return;
+                }
+                let weights = panel.unpacked(0..self.inputs, scratch);
                 for (block, x) in x.chunks(BLOCK * self.inputs).enumerate() {
                     // The library computes outᵀ = W xᵀ. Each matrix has its column stride, then its row stride.
                     #[rustfmt::skip]
@@ -129,13 +78,16 @@ impl Matrix {
                         gemm::gemm(
                             features, x.len() / self.inputs, self.inputs,
                             out.0.add(block * BLOCK * self.outputs + index * PANEL), self.outputs as isize, 1, false,
-                            weights.as_ptr(), features as isize, 1,
+                            weights.as_ptr().cast(), PANEL as isize, 1,
                             x.as_ptr(), self.inputs as isize, 1,
                             0.0, scale, false, false, false, gemm::Parallelism::None,
                         );
                     };
                 }
             });
+            if let Some(scales) = panel.scales() {
+                (0..rows).for_each(|row| super::layers::multiply(scales, own_columns(row)));
+            }
         });
     }
 }

@@ -7,15 +7,18 @@
 mod activation;
 pub(crate) mod attention;
 mod attention_shared;
+mod few_rows;
 mod fused;
 mod layers;
 mod matrix;
 mod memory;
 mod ops;
+mod panel;
 mod ranking;
 mod sampling;
 mod search;
 mod team;
+mod vectors;
 
 use std::{sync::Arc, time::Instant};
 

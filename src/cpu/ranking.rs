@@ -2,10 +2,9 @@
 
 use std::collections::HashSet;
 
-use bytemuck::cast;
 use rayon::prelude::*;
-use wide::f32x8;
 
+use super::vectors::{exp, larger, reduce, widest};
 use crate::graph::{
     NO_TOKEN, Row,
     search::{CHUNK, Candidate, IMPOSSIBLE, NOT_FINITE, Penalties, Rules, Summary},
@@ -35,44 +34,39 @@ pub fn penalize(history: &[u32], penalties: Penalties, summaries: Option<&[Summa
     }
 }
 
-/// A chunk as vectors, since the exponentials of a vocabulary would otherwise take a fifth of a step.
-type Chunk = [f32x8; CHUNK / 8];
-
-fn largest(chunk: Chunk) -> f32 {
-    chunk.into_iter().fold(f32x8::splat(IMPOSSIBLE), f32x8::fast_max).to_array().into_iter().fold(IMPOSSIBLE, f32::max)
-}
-
 pub fn summarize(row: &Row, rules: &Rules, only_best: bool, logits: &[f32], summaries: &mut [Summary]) {
-    (logits.par_chunks(CHUNK), summaries).into_par_iter().enumerate().with_min_len(256).for_each(
-        |(index, (logits, summary))| {
+    const CHUNKS_A_TASK: usize = 256;
+    let parts = logits.par_chunks(CHUNKS_A_TASK * CHUNK).zip(summaries.par_chunks_mut(CHUNKS_A_TASK));
+    parts.enumerate().for_each(|(part, (logits, summaries))| {
+        widest!(for (index, (logits, summary)) in (part * CHUNKS_A_TASK..).zip(logits.chunks(CHUNK).zip(summaries)) {
             let new = summarize_chunk(row, rules, index * CHUNK, logits);
             *summary = if only_best { Summary { best: new.best, ..*summary } } else { new };
-        },
-    );
+        });
+    });
 }
 
+#[inline(always)]
 fn summarize_chunk(row: &Row, rules: &Rules, first: usize, logits: &[f32]) -> Summary {
-    let mut all = [IMPOSSIBLE; CHUNK];
-    all[..logits.len()].copy_from_slice(logits);
-    if !cast::<_, Chunk>(all).iter().all(|logits| logits.is_finite().all()) {
+    let all: [f32; CHUNK] =
+        logits.try_into().unwrap_or_else(|_| std::array::from_fn(|i| *logits.get(i).unwrap_or(&IMPOSSIBLE)));
+    // These folds have no early exit, which would keep them from being vectorised.
+    if !all.iter().fold(true, |finite, logit| finite & logit.is_finite()) {
         return Summary { best: FAULT, largest: 0.0, sum: 0.0 };
     }
     let mut allowed = all;
     for token in banned(row, rules).filter(|token| (first..first + CHUNK).contains(token)) {
         allowed[token - first] = IMPOSSIBLE;
     }
-    let value = largest(cast(allowed));
-    // Backwards and without an early exit, which would be mispredicted.
-    let place = (0..CHUNK).rev().fold(0, |place, i| if allowed[i] == value { i } else { place });
+    let value = reduce(allowed, larger);
+    let place = (0..CHUNK).fold(0u32, |places, i| places | u32::from(allowed[i] == value) << i).trailing_zeros();
 
-    let counted: Chunk = cast(if rules.renormalize { allowed } else { all });
-    let largest = largest(counted);
-    let mut sums = f32x8::ZERO;
-    for logits in counted {
-        sums += (logits - largest).exp();
+    let mut counted = if rules.renormalize { allowed } else { all };
+    let largest = reduce(counted, larger);
+    for logit in &mut counted {
+        *logit = exp(*logit - largest);
     }
-    let sum = if largest > IMPOSSIBLE { sums.reduce_add() } else { 0.0 };
-    Summary { best: Candidate { value, token: (first + place) as u32 }, largest, sum }
+    let sum = if largest > IMPOSSIBLE { reduce(counted, |a, b| a + b) } else { 0.0 };
+    Summary { best: Candidate { value, token: first as u32 + place }, largest, sum }
 }
 
 /// The log of the sum of a row's exponentials, in two parts so that large logits keep their digits.
