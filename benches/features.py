@@ -117,10 +117,14 @@ def main() -> None:
     lines = list(dict.fromkeys(args.text.read_text(encoding="utf-8-sig").splitlines()))
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args.shadelate, args.device, Path(scratch))
-        print(f"| Feature | Seconds, {bench.usual} lines | Peak MiB | Ten times as much | Peak MiB |\n" + "|---" * 5 + "|")
+        print(
+            f"| Feature | Seconds, {bench.usual} lines | Peak MiB | Ten times as much | Peak MiB |\n" + "|---" * 5 + "|"
+        )
         for name, measure in bench.features().items():
             if args.only in name:
-                print(f"| {name} | {measure(lines[: bench.usual])} | {measure(lines[: 10 * bench.usual])} |", flush=True)
+                print(
+                    f"| {name} | {measure(lines[: bench.usual])} | {measure(lines[: 10 * bench.usual])} |", flush=True
+                )
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time the server beside the command, and print the table for docs/performance.md.
 
-    serve.py --text FILE [--lines N] [OPTION]...    other options go to both
+serve.py --text FILE [--lines N] [OPTION]...    other options go to both
 """
 
 import argparse
@@ -53,12 +53,15 @@ def throughput(command: list[str], address: str, lines: list[str]) -> str:
 def latency(command: list[str], address: str, lines: list[str]) -> str:
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as piped:
 
-        def both(line: str) -> tuple[float, float]:
+        def both(index: int, line: str) -> tuple[float, float]:
             assert piped.stdin and piped.stdout
             stdin, stdout = piped.stdin, piped.stdout
-            return timed(lambda: ask(address, line)), timed(lambda: (stdin.write(line + "\n"), stdout.readline()))
+            ways = [lambda: ask(address, line), lambda: (stdin.write(line + "\n"), stdout.readline())]
+            # They take turns to go first.
+            seconds = {way: timed(ways[way]) for way in (index % 2, 1 - index % 2)}
+            return seconds[0], seconds[1]
 
-        pairs = [both(line) for line in lines][2:]
+        pairs = [both(index, line) for index, line in enumerate(lines)][2:]
     ours, theirs = (1000 * statistics.median(seconds) for seconds in zip(*pairs, strict=True))
     extra = 1000 * statistics.median(served - piped for served, piped in pairs)
     return f"| One client, median ms | {ours:.1f} | {theirs:.1f} through a pipe (median gap **{extra:+.1f}**) |"
@@ -86,7 +89,7 @@ def main() -> None:
         try:
             address = next(line for line in server.stderr or [] if b"listening" in line).decode().split("//")[1].strip()
             print("| Measure | Server | Beside |\n|---|---|---|")
-            print(latency(command, address, asked[: args.lines // 8]), flush=True)
+            print(latency(command, address, asked[: args.lines // 4]), flush=True)
             print(throughput(command, address, asked), flush=True)
             print(fairness(address, lines))
         finally:

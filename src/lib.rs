@@ -1,16 +1,21 @@
 //! Transformer inference on raw wgpu. Each stage is a hand-written WGSL compute shader, dispatched
 //! from a pipeline [`graph`] and checked against a CPU reference.
 //!
-//! ```no_run
-//! let mut translator = shadelate::Translator::new("en", "fr")?;
-//! let french = translator.translate("The dog barked at the cat.")?;
-//! println!("{french}");
+//! ```
+//! use shadelate::{Options, Translator};
+//!
+//! let options = Options::pair("en", "fr");
+//! # let options = Options { model: Some("tests/fixtures/marian-relu".into()), ..options };
+//! let mut translator = Translator::with_options(&options)?;
+//! println!("{}", translator.translate("The dog barked at the cat.")?);
 //! # Ok::<(), shadelate::Error>(())
 //! ```
 //!
 //! [`Generator`], [`Chat`], [`Summarizer`], [`MaskFiller`], [`Embedder`] and [`Scorer`] run the rest of
 //! the Transformer's family. [`Options`] chooses the model, the device and the search.
 //! [`Executor`] runs a graph of your own.
+
+#![cfg_attr(not(any(test, feature = "cli")), warn(unused_crate_dependencies))]
 
 // In the order of dependence: each module imports only from those above it.
 

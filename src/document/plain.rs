@@ -4,7 +4,8 @@ use super::{Escape, Slot, lines, trimmed};
 use crate::prose::marker_length;
 
 pub fn text(source: &str) -> Vec<Slot> {
-    lines(source).map(|line| Slot::plain(line.clone(), source[line].to_owned(), Escape::None)).collect()
+    let lines = lines(source).filter(|line| !line.is_empty());
+    lines.map(|line| Slot::plain(line.clone(), source[line].to_owned(), Escape::None)).collect()
 }
 
 /// A line goes on from the one before, unless either has no words or it starts an item of a list.

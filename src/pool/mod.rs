@@ -2,15 +2,17 @@
 //!
 //! The sentences of all calls join the running batch, and each call gets an even share of it.
 //!
-//! ```no_run
+//! ```
 //! use shadelate::{DeviceChoice, Options, pool::{Order, Pool}};
 //!
-//! # async fn example() -> shadelate::Result<()> {
-//! let pool = Pool::load(&[Options::pair("en", "fr")], &[DeviceChoice::Auto])?;
+//! let options = Options::pair("en", "fr");
+//! # let options = Options { model: Some("tests/fixtures/marian-relu".into()), ..options };
+//! # tokio::runtime::Runtime::new().unwrap().block_on(async {
+//! let pool = Pool::load(&[options], &[DeviceChoice::Auto])?;
 //! let french = pool.translate(vec!["The door is open.".to_owned().into()], &Order::new("en", "fr")).await?;
 //! println!("{}", french[0].text);
-//! # Ok(())
-//! # }
+//! # Ok::<(), shadelate::Error>(()) })?;
+//! # Ok::<(), shadelate::Error>(())
 //! ```
 
 mod catalogue;

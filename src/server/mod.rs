@@ -1,14 +1,18 @@
 //! LibreTranslate's HTTP API over a [`Pool`].
 //!
-//! ```no_run
+//! ```
 //! use shadelate::{DeviceChoice, Options, pool::Pool, server::{Server, Settings}};
 //!
-//! # async fn example() -> shadelate::Result<()> {
-//! let pool = Pool::load(&[Options::pair("en", "fr")], &[DeviceChoice::Auto])?;
-//! let server = Server::bind("127.0.0.1:5000", pool.into(), Settings::default()).await?;
-//! server.run(std::future::pending()).await;
-//! # Ok(())
-//! # }
+//! let options = Options::pair("en", "fr");
+//! # let options = Options { model: Some("tests/fixtures/marian-relu".into()), ..options };
+//! # tokio::runtime::Runtime::new().unwrap().block_on(async {
+//! # let stop = async {};
+//! let pool = Pool::load(&[options], &[DeviceChoice::Auto])?;
+//! let server = Server::bind("127.0.0.1:0", pool.into(), Settings::default()).await?;
+//! println!("http://{}", server.address());
+//! server.run(stop).await;
+//! # Ok::<(), shadelate::Error>(()) })?;
+//! # Ok::<(), shadelate::Error>(())
 //! ```
 
 mod access;

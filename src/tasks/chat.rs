@@ -3,10 +3,15 @@ use crate::{Error, Result, checkpoint::Checkpoint, text::ChatTemplate};
 
 /// A conversation with a model that has a chat template. Earlier turns stay in the cache.
 ///
-/// ```no_run
-/// let mut chat = shadelate::Chat::new(&Default::default())?;
-/// println!("{}", chat.send("What is the capital of France?")?.text);
-/// println!("{}", chat.send("And of Italy?")?.text);
+/// ```
+/// use shadelate::{Chat, Options};
+///
+/// let options = Options::default();
+/// # let options = Options { model: Some("tests/fixtures/llama".into()), ..options };
+/// # let options = Options { max_tokens: Some(2), ..options };
+/// let mut chat = Chat::new(&options)?;
+/// println!("{}", chat.send("Name a bird.")?.text);
+/// println!("{}", chat.send("Another?")?.text);
 /// # Ok::<(), shadelate::Error>(())
 /// ```
 #[derive(Debug)]

@@ -12,9 +12,12 @@ use crate::{
 
 /// Makes one vector of each text, pooled and normalised as the checkpoint states.
 ///
-/// ```no_run
-/// let mut embedder = shadelate::Embedder::new(&Default::default())?;
-/// let vectors = embedder.embed_all(&["The dog barked.", "A puppy was loud."])?;
+/// ```
+/// use shadelate::{Embedder, Options};
+///
+/// let options = Options::default();
+/// # let options = Options { model: Some("tests/fixtures/bert".into()), ..options };
+/// let vectors = Embedder::new(&options)?.embed_all(&["The dog barked.", "A puppy was loud."])?;
 /// let likeness: f32 = vectors[0].iter().zip(&vectors[1]).map(|(a, b)| a * b).sum();
 /// # Ok::<(), shadelate::Error>(())
 /// ```

@@ -7,11 +7,12 @@ use crate::{Error, Result};
 
 /// Continues a prompt, or with an encoder-decoder such as Flan-T5 answers it.
 ///
-/// ```no_run
+/// ```
 /// use shadelate::{Generator, Options};
 ///
-/// let mut generator = Generator::new(&Options { max_tokens: Some(24), ..Options::default() })?;
-/// println!("{}", generator.generate("The dog barked at the cat, and")?.text);
+/// let options = Options { max_tokens: Some(12), ..Options::default() };
+/// # let options = Options { model: Some("tests/fixtures/gpt2".into()), ..options };
+/// println!("{}", Generator::new(&options)?.generate("The dog barked, and")?.text);
 /// # Ok::<(), shadelate::Error>(())
 /// ```
 #[derive(Debug)]

@@ -25,9 +25,13 @@ pub struct Guess {
 
 /// Guesses the words that `[MASK]` hides, with BERT or BART.
 ///
-/// ```no_run
-/// let mut filler = shadelate::MaskFiller::new(&Default::default())?;
-/// assert_eq!(filler.fill("Paris is the [MASK] of France.")?[0][0].token, "capital");
+/// ```
+/// use shadelate::{MaskFiller, Options};
+///
+/// let options = Options::default();
+/// # let options = Options { model: Some("tests/fixtures/bert".into()), ..options };
+/// let guesses = MaskFiller::new(&options)?.fill("Paris is the [MASK] of France.")?;
+/// println!("{}", guesses[0][0].token);
 /// # Ok::<(), shadelate::Error>(())
 /// ```
 #[derive(Debug)]

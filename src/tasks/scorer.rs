@@ -31,9 +31,13 @@ pub struct Score {
 
 /// Gives the probability of a text, in one masked pass.
 ///
-/// ```no_run
-/// let mut scorer = shadelate::Scorer::new(&shadelate::Options::pair("en", "fr"))?;
-/// println!("{}", scorer.score("The door is open.", "La porte est ouverte.")?.log_prob);
+/// ```
+/// use shadelate::{Options, Scorer};
+///
+/// let options = Options::pair("en", "fr");
+/// # let options = Options { model: Some("tests/fixtures/marian-relu".into()), ..options };
+/// let score = Scorer::new(&options)?.score("The dog.", "Le chien.")?;
+/// assert!(score.log_prob < 0.0);
 /// # Ok::<(), shadelate::Error>(())
 /// ```
 #[derive(Debug)]

@@ -3,10 +3,14 @@ use crate::{Error, Result, text::cut_to_fit};
 
 /// Summarises text with BART or T5.
 ///
-/// ```no_run
-/// let mut summarizer = shadelate::Summarizer::new(&Default::default())?;
-/// println!("{}", summarizer.summarize(&std::fs::read_to_string("article.txt")?)?.text);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+/// use shadelate::{Options, Summarizer};
+///
+/// let options = Options::default();
+/// # let options = Options { model: Some("tests/fixtures/bart".into()), ..options };
+/// # let article = "the dog sees a cat.";
+/// println!("{}", Summarizer::new(&options)?.summarize(article)?.text);
+/// # Ok::<(), shadelate::Error>(())
 /// ```
 #[derive(Debug)]
 pub struct Summarizer(pub(crate) Decoding);

@@ -60,11 +60,14 @@ impl Translator {
 
     /// Translates a document's prose, and leaves all else in it as it is.
     ///
-    /// ```no_run
-    /// use shadelate::document::{Document, Format};
+    /// ```
+    /// use shadelate::{Options, Translator, document::{Document, Format}};
     ///
+    /// let options = Options::pair("en", "fr");
+    /// # let options = Options { model: Some("tests/fixtures/marian-relu".into()), ..options };
     /// let page = Document::parse("<p>I bought a <b>red car</b>.</p>".into(), Format::Html)?;
-    /// println!("{}", shadelate::Translator::new("en", "fr")?.translate_document(page)?.text);
+    /// let french = Translator::with_options(&options)?.translate_document(page)?;
+    /// assert!(french.text.contains("<b>"));
     /// # Ok::<(), shadelate::Error>(())
     /// ```
     pub fn translate_document(&mut self, document: Document) -> Result<Generated> {

@@ -14,7 +14,9 @@ TOY = ["--model", ROOT / "tests/fixtures/marian-relu", "--device", "cpu"]
 class Replica:
     def __init__(self, *arguments, environment=None):
         command = [COMMAND, "serve", *TOY, "--port", "0", *arguments]
-        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | (environment or {}))
+        self.process = subprocess.Popen(
+            command, stderr=subprocess.PIPE, text=True, env=os.environ | (environment or {})
+        )
         self.log, self.url = "", None
         for line in self.process.stderr:
             self.log += line

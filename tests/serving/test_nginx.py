@@ -37,7 +37,9 @@ def nginx(folder, replicas):
 
 
 def upload(url, text):
-    link = requests.post(f"{url}/translate_file", data=PAIR, files={"file": ("a.txt", text)}).json()["translatedFileUrl"]
+    link = requests.post(f"{url}/translate_file", data=PAIR, files={"file": ("a.txt", text)}).json()[
+        "translatedFileUrl"
+    ]
     assert link.startswith(f"{url}/download_file/")
     return link
 

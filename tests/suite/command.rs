@@ -28,6 +28,7 @@ pub fn add(suite: &mut Suite) {
         writing_commands_print_what_the_library_gives,
         reading_commands_answer_each_line,
         a_command_that_does_not_fit_names_one_that_does,
+        help_has_examples_and_shells_have_completions,
     );
     add!(suite.on_gpu: tuning_is_stored_and_damage_ignored);
 }
@@ -232,4 +233,16 @@ fn tuning_is_stored_and_damage_ignored(_: Gpu) {
         assert_eq!(out, translation("the dog sees a cat."));
         assert_contains(&err, &format!("] {tuned} tuned shapes"));
     }
+}
+
+fn help_has_examples_and_shells_have_completions() {
+    let (help, _) = run(shadelate().arg("--help"), b"", true);
+    let commands =
+        help.lines().skip_while(|line| *line != "Commands:").skip(1).map_while(|line| line.split_whitespace().next());
+    let (completions, _) = run(shadelate().args(["completions", "fish"]), b"", true);
+    for command in commands.filter(|command| !["help", "devices"].contains(command)) {
+        assert_contains(&run(shadelate().args([command, "--help"]), b"", true).0, "\nExample");
+        assert_contains(&completions, command);
+    }
+    assert_contains(&completions, "-l glossary");
 }

@@ -23,6 +23,7 @@ mod server;
 mod server_guards;
 #[cfg(feature = "server")]
 mod soak;
+mod structure;
 #[cfg(feature = "cli")]
 mod study;
 mod support;
@@ -37,7 +38,7 @@ use shadelate::{
 };
 
 /// Collects the tests.
-pub struct Suite {
+struct Suite {
     trials: Vec<Trial>,
     /// The best adapter with its own features, and within WebGPU's defaults.
     gpus: Option<[Gpu; 2]>,
@@ -90,6 +91,7 @@ fn main() {
     });
 
     let suite = &mut Suite { trials: Vec::new(), gpus };
+    structure::add(suite);
     kernels::add(suite);
     models::add(suite);
     engine::add(suite);
