@@ -4,7 +4,7 @@ use super::{Escape, Slot, lines, trimmed};
 use crate::prose::marker_length;
 
 pub fn text(source: &str) -> Vec<Slot> {
-    let lines = lines(source).filter(|line| !line.is_empty());
+    let lines = lines(source).filter(|line| !source[line.clone()].trim().is_empty());
     lines.map(|line| Slot::plain(line.clone(), source[line].to_owned(), Escape::None)).collect()
 }
 
