@@ -16,7 +16,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -37,7 +38,7 @@ class Subject:
 
 @dataclass(frozen=True)
 class Match:
-    """One row of the table. Each engine gets its best of `batches`."""
+    """Rows of the table. Each engine gets its best of `batches`."""
 
     device: str
     beam: int
@@ -46,16 +47,23 @@ class Match:
     peers: tuple[str, ...]
     precision: str = "f32"
     rounds: int = 1
+    # More precisions of ours, to set beside the same run of the peers.
+    also: tuple[str, ...] = ()
 
 
 WEBGPU = ("onnxruntime-webgpu",)
 NATIVE = ("ctranslate2",)
 CUDA = ("ctranslate2", "transformers")
-SOFTWARE_MATCHES = [Match("gpu", 1, (1,), 5, WEBGPU), Match("gpu", 1, (32,), 32, WEBGPU)]
+SOFTWARE_MATCHES = [
+    Match("gpu", 1, (1,), 5, WEBGPU, also=("f16", "int8")),
+    Match("gpu", 1, (32,), 32, WEBGPU, also=("f16", "int8")),
+]
 CPU_MATCHES = [
-    Match("cpu", 1, (1,), 24, NATIVE, rounds=5),
+    Match("cpu", 1, (1,), 24, NATIVE, rounds=3, also=("f16",)),
     Match("cpu", 1, (32,), 200, NATIVE),
     Match("cpu", 4, (32,), 200, NATIVE),
+    Match("cpu", 1, (1,), 24, NATIVE, "int8"),
+    Match("cpu", 4, (32,), 200, NATIVE, "int8"),
 ]
 HARDWARE_MATCHES = [
     Match("gpu", 4, (1,), 24, CUDA, "f16"),
@@ -105,18 +113,22 @@ class Runner:
         speeds = [self.speed([*command, "--batch", str(batch)]) for batch in match.batches]
         return max((speed for speed in speeds if speed), default=None)
 
-    def row(self, subject: Subject, match: Match, hardware: bool) -> str:
+    def rows(self, subject: Subject, match: Match, hardware: bool) -> Iterator[str]:
+        own = [replace(match, precision=precision) for precision in (match.precision, *match.also)]
+        entries = [("shadelate", each) for each in own] + [(peer, match) for peer in match.peers]
         # Engines take turns, so that a slow minute of the machine does not fall on one of them.
-        engines = ("shadelate", *match.peers)
-        rounds = [[self.best(engine, subject, match, hardware) for engine in engines] for _ in range(match.rounds)]
-        ours, *theirs = (median_of(speeds) for speeds in zip(*rounds, strict=True))
-        peers = [
-            f"{peer} {speed:.1f} (**{ours / speed:.2f}x**)" if ours and speed else f"{peer} not measured"
-            for peer, speed in zip(match.peers, theirs, strict=True)
-        ]
-        batch = " or ".join(map(str, match.batches))
-        cells = [subject.name, match.device, match.precision, match.beam, batch, min(match.lines, len(subject.lines))]
-        return "| " + " | ".join(map(str, [*cells, f"{ours:.1f}" if ours else "failed", ", ".join(peers)])) + " |"
+        rounds = [[self.best(engine, subject, each, hardware) for engine, each in entries] for _ in range(match.rounds)]
+        speeds = [median_of(speeds) for speeds in zip(*rounds, strict=True)]
+        batch, lines = " or ".join(map(str, match.batches)), min(match.lines, len(subject.lines))
+        for each, ours in zip(own, speeds, strict=False):
+            peers = [
+                f"{peer} {match.precision} {speed:.1f} (**{ours / speed:.2f}x**)"
+                if ours and speed
+                else f"{peer} not measured"
+                for peer, speed in zip(match.peers, speeds[len(own) :], strict=True)
+            ]
+            cells = [subject.name, match.device, each.precision, match.beam, batch, lines]
+            yield "| " + " | ".join(map(str, [*cells, f"{ours:.1f}" if ours else "failed", ", ".join(peers)])) + " |"
 
 
 def published(text: Path) -> list[Subject]:
@@ -170,7 +182,7 @@ def main() -> None:
         print("|---" * 8 + "|")
         for match in matches:
             for subject in subjects:
-                print(runner.row(subject, match, hardware), flush=True)
+                print(*runner.rows(subject, match, hardware), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

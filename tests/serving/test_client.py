@@ -1,8 +1,12 @@
 """The published Python client, and the command's handling of keys and logs."""
 
+import io
+import socket
 from urllib.error import HTTPError
+from urllib.parse import urlsplit
 
 import pytest
+import requests
 from libretranslatepy import LibreTranslateAPI
 
 
@@ -37,3 +41,27 @@ def test_no_text_is_logged(serve):
     LibreTranslateAPI(replica.url, "sesame").translate("the bird follows.", "auto", "fr")
     assert replica.stop() == 0
     assert not any(word in replica.log for word in ["bird", "follows", "oiseau", "sesame"])
+
+
+@pytest.mark.parametrize("signals", [1, 2])
+def test_stopping_leaves_no_file(serve, tmp_path, signals):
+    replica = serve(environment={"TMPDIR": str(tmp_path)})
+    requests.post(f"{replica.url}/translate_file?source=en&target=fr", files={"file": ("a.txt", "a cat.")})
+    assert len(list(tmp_path.glob("*/*"))) == 1
+    with socket.create_connection(("127.0.0.1", urlsplit(replica.url).port)) as client:
+        if signals == 2:
+            client.sendall(
+                b"POST /detect HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: 9\r\n\r\n"
+            )
+            assert b"100 Continue" in client.recv(99)
+            replica.process.terminate()
+            assert "finishing" in replica.process.stderr.readline()
+        assert replica.stop() == signals - 1
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_it_stops_cleanly_when_nothing_reads_its_log(serve):
+    replica = serve()
+    replica.process.stderr.close()
+    replica.process.stderr = io.StringIO()
+    assert replica.stop() == 0

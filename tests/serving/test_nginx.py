@@ -70,7 +70,6 @@ def test_stopping_a_replica_loses_no_request(serve, translate, tmp_path):
         asked = [clients.submit(ask, index) for index in range(len(LINES))]
         asked[100].result()
         assert answered(replicas[0]) > 0
-        replicas[0].process.terminate()
         assert not asked[-1].done()
         assert replicas[0].stop() == 0
         answers = [answer.result() for answer in asked]
