@@ -11,7 +11,7 @@ use super::{
     sentence_job::Wanted,
 };
 use crate::{
-    Result,
+    Error, Result,
     engine::most_source_tokens,
     prose::{Input, Passage, Prose, Protection, Sentence, has_loop},
 };
@@ -67,6 +67,9 @@ impl Handling {
     fn passage(&self, prose: &Prose, questions: &mut Questions) -> Result<PartedPassage> {
         let task = &self.task;
         let (passage, prefix, ranges) = if task.raw {
+            if !prose.tags.is_empty() {
+                return Err(Error::Input("markup needs the text handling that --raw turns off".into()));
+            }
             let whole = Sentence { text: prose.text.clone(), spans: Vec::new() };
             let ranges = std::iter::once(0..prose.text.len()).collect();
             (Passage { whole, tags: Vec::new() }, Ok(task.prefix.as_str()), ranges)

@@ -11,7 +11,7 @@ use shadelate::{
 
 use crate::{
     Suite, add,
-    http::{FORM, JSON, PARTS, Served, eventually, parts, question, toy},
+    http::{FORM, JSON, PARTS, Served, eventually, on_cpu, parts, question, toy},
     support::{assert_contains, load},
 };
 
@@ -59,6 +59,9 @@ fn html_alternatives_and_alignment() {
     let (served, page) = (Served::toy(Settings::default()), "<p>the <b>red dog</b> sees a cat.</p><code>a cat</code>");
     let expected = load(&toy()).translate_document(Document::parse(page.into(), Format::Html).unwrap()).unwrap();
     assert_eq!(served.translate(&with(question(page), "format", "html")).json(200)["translatedText"], expected.text);
+
+    let raw = Served::new(on_cpu(&[Options { raw: true, ..toy() }]), Settings::default());
+    assert_contains(&raw.translate(&with(question(page), "format", "html")).error(400), "--raw");
 
     let line = "the dog sees a red cat.";
     let best = load(&Options { n_best: Some(3), alignment: true, ..toy() }).translate_lines([line]).unwrap().remove(0);
