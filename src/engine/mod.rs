@@ -132,6 +132,11 @@ impl Engine {
         self.sizes.capacity.layout
     }
 
+    /// How many unfinished sentences it wants to have: some batches, so that it can order them.
+    pub fn lookahead(&self) -> usize {
+        8 * self.layout().slots
+    }
+
     /// The new tokens of the oldest running sequence, as far as they are certain.
     pub fn seen(&self) -> &[u32] {
         self.scheduler.seen()

@@ -8,7 +8,14 @@ use crate::{
     Error, Options, Result,
     checkpoint::{Checkpoint, Config},
     prose::Protection,
-    tasks::{blueprint::Blueprint, handling::Handling, job::Job, language_codes, languages::t5_pairs, loading},
+    tasks::{
+        blueprint::Blueprint,
+        handling::Handling,
+        job::Job,
+        language_codes,
+        languages::{needs_both, t5_pairs},
+        loading,
+    },
 };
 
 const PIVOT: &str = "en";
@@ -95,7 +102,7 @@ impl Catalogue {
         task.split_tag("").0?;
         let code = |typed: &Option<String>, own: &Option<String>| typed.as_deref().or(own.as_deref()).map(listed);
         let (from, to) = (code(&options.from, &task.languages.from).zip(code(&options.to, &task.languages.to)))
-            .ok_or_else(|| Error::Options(format!("{} needs both languages (--from, --to)", task.model_name)))?;
+            .ok_or_else(|| needs_both(&task.model_name))?;
         if self.direct(&from, &to).is_some() {
             return Err(Error::Options(format!("{from} to {to} is named twice; keep one model for it")));
         }
@@ -115,8 +122,8 @@ impl Catalogue {
     pub fn find(&self, typed: &str) -> Option<&Language> {
         let typed = listed(Some(typed).filter(|typed| typed.len() <= LONGEST_CODE)?);
         let codes: Vec<String> = self.languages.iter().map(|language| language.code.replace('-', "_")).collect();
-        let index = language_codes::find(&typed, &codes.iter().map(String::as_str).collect::<Vec<_>>(), "");
-        Some(&self.languages[index.ok()?])
+        let index = language_codes::position(&typed, &codes.iter().map(String::as_str).collect::<Vec<_>>())?;
+        Some(&self.languages[index])
     }
 
     fn direct(&self, from: &str, to: &str) -> Option<&Pair> {
@@ -135,8 +142,9 @@ impl Catalogue {
     pub fn route(&self, from: &str, to: &str) -> Result<Vec<&Pair>> {
         let find = |code: &str| self.find(code).ok_or_else(|| Error::Input(format!("{code:.40} is not supported")));
         let (from, to) = (find(from)?, find(to)?);
-        let [source, target] = [from, to].map(|language| format!("{} ({})", language.name, language.code));
-        let missing = || Error::Input(format!("{target} is not available as a target language from {source}"));
+        let show = |language: &Language| format!("{} ({})", language.name, language.code);
+        let missing =
+            || Error::Input(format!("{} is not available as a target language from {}", show(to), show(from)));
         self.between(&from.code, &to.code).ok_or_else(missing)
     }
 }

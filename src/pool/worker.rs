@@ -133,8 +133,7 @@ impl Driver {
         let unfinished = |jobs: &[&mut Job]| jobs.iter().map(|job| job.unfinished()).sum::<usize>();
         let (sentences, counters) = (unfinished(&jobs), decoding.engine.counters);
 
-        // The engine wants to see some batches ahead.
-        let ahead = (8 * decoding.engine.layout().slots).div_ceil(jobs.len().max(1));
+        let ahead = decoding.engine.lookahead().div_ceil(jobs.len().max(1));
         jobs.iter_mut().for_each(|job| job.feed(ahead, decoding));
         let finished =
             if decoding.engine.unfinished() > 0 { contained(|| decoding.engine.advance()) } else { Ok(Vec::new()) };

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use whatlang::{Detector, Lang};
 
-use crate::pool::Pool;
+use crate::{pool::Pool, tasks::languages::short_code};
 
 /// More makes the answer no surer.
 const SAMPLE_CHARACTERS: usize = 2000;
@@ -27,7 +27,7 @@ fn codes(lang: Lang) -> [&'static str; 2] {
         Lang::Cmn => "zh",
         Lang::Pes => "fa",
         Lang::Nob => "no",
-        _ => isolang::Language::from_639_3(lang.code()).and_then(|it| it.to_639_1()).unwrap_or(lang.code()),
+        _ => short_code(lang.code()),
     };
     [usual, lang.code()]
 }

@@ -36,7 +36,7 @@ pub async fn settings(app: State) -> Json<Value> {
 
 pub async fn health(app: State) -> Answer {
     let works = app.pool.devices().iter().any(|status| status.device.is_some());
-    if works { Ok(Json(json!({ "status": "ok" }))) } else { Err(Refusal::busy("No device is working")) }
+    if works { Ok(Json(json!({ "status": "ok" }))) } else { Err(Refusal::no_device()) }
 }
 
 pub fn page() -> Router<Arc<App>> {

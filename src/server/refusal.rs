@@ -29,13 +29,21 @@ impl Refusal {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("{cause}; try again shortly"))
     }
 
+    pub fn no_device() -> Self {
+        Self::busy("No device is working")
+    }
+
     pub fn too_slow() -> Self {
         Self::new(StatusCode::REQUEST_TIMEOUT, "The request took too long to arrive")
     }
 
+    fn body(&self) -> Value {
+        json!({ "error": self.message })
+    }
+
     /// The whole response, for a connection that has no request to answer.
     pub fn to_http(&self) -> String {
-        let (status, body) = (self.status, json!({ "error": self.message }).to_string());
+        let (status, body) = (self.status, self.body().to_string());
         let headers = format!("content-type: application/json\r\ncontent-length: {}\r\nconnection: close", body.len());
         format!("HTTP/1.1 {status}\r\n{headers}\r\n\r\n{body}")
     }
@@ -46,7 +54,7 @@ impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         match error {
             Error::Input(cause) => Self::new(StatusCode::BAD_REQUEST, cause),
-            Error::DeviceLost(_) => Self::busy("No device is working"),
+            Error::DeviceLost(_) => Self::no_device(),
             _ => {
                 log::error!("{error}");
                 Self::new(StatusCode::INTERNAL_SERVER_ERROR, "Cannot translate text: the server's log has the cause")
@@ -58,6 +66,6 @@ impl From<Error> for Refusal {
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let retry = (self.status == StatusCode::SERVICE_UNAVAILABLE).then_some([(RETRY_AFTER, "1")]);
-        (self.status, retry, Json(json!({ "error": self.message }))).into_response()
+        (self.status, retry, Json(self.body())).into_response()
     }
 }

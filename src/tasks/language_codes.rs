@@ -47,29 +47,38 @@ fn script(code: &str) -> Option<&str> {
     code.split('_').skip(1).find(|part| part.len() == 4)
 }
 
+fn plain(typed: &str) -> String {
+    typed.trim().to_lowercase().replace('-', "_")
+}
+
+fn is_same_language(a: &str, b: &str) -> bool {
+    let [a, b] = [a, b].map(|code| language(primary(code)));
+    a.is_some() && a == b
+}
+
 /// The index in `known` of the code that `typed` means.
-pub fn find(typed: &str, known: &[&str], model: &str) -> Result<usize> {
-    let wanted = typed.trim().to_lowercase().replace('-', "_");
+pub fn position(typed: &str, known: &[&str]) -> Option<usize> {
+    let wanted = plain(typed);
     let index_of = |code: &str| known.iter().position(|known| known.eq_ignore_ascii_case(code));
     let usual = |code: &str| USUAL_VARIETIES.iter().find(|(name, _)| *name == code).and_then(|(_, own)| index_of(own));
-    let is_same_language = |code: &str| {
-        let [own, wanted] = [code, &wanted].map(|code| language(primary(code)));
-        own.is_some() && own == wanted
-    };
     let has_script = |&index: &usize| {
         script(&wanted).zip(script(known[index])).is_none_or(|(wanted, own)| wanted.eq_ignore_ascii_case(own))
     };
     let same: Vec<usize> =
-        (0..known.len()).filter(|&index| is_same_language(known[index])).filter(has_script).collect();
+        (0..known.len()).filter(|&index| is_same_language(known[index], &wanted)).filter(has_script).collect();
     let only = (same.len() == 1).then(|| same[0]);
-    let found = index_of(&wanted).or(usual(&wanted)).or(only).or(usual(primary(&wanted)).filter(has_script));
+    index_of(&wanted).or(usual(&wanted)).or(only).or(usual(primary(&wanted)).filter(has_script))
+}
 
-    found.ok_or_else(|| {
+/// The same, or an error that names the model's nearest codes.
+pub fn find(typed: &str, known: &[&str], model: &str) -> Result<usize> {
+    position(typed, known).ok_or_else(|| {
+        let wanted = plain(typed);
         let name = |code: &str| language(primary(code)).map(|language| language.to_name());
         let nearness = |code: &str| {
             let spellings = [Some(code), Some(primary(code)), name(code)].into_iter().flatten();
             let likeness = spellings.map(|spelling| strsim::jaro_winkler(&wanted, &spelling.to_lowercase()));
-            likeness.fold(0.0, f64::max) + f64::from(u8::from(is_same_language(code)))
+            likeness.fold(0.0, f64::max) + f64::from(u8::from(is_same_language(code, &wanted)))
         };
         let mut near = known.to_vec();
         near.sort_by(|a, b| nearness(b).total_cmp(&nearness(a)));

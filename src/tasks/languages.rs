@@ -28,7 +28,7 @@ fn code(typed: &str) -> Result<String> {
     })
 }
 
-fn short_code(code: &str) -> &str {
+pub fn short_code(code: &str) -> &str {
     let primary = code.split(['-', '_']).next().unwrap_or(code);
     language(primary).and_then(|language| language.to_639_1()).unwrap_or(primary)
 }
@@ -42,7 +42,7 @@ pub fn language_tokens(model: &str, options: &Options, known: &[(String, u32)]) 
     Ok([token(&options.from)?, token(&options.to)?])
 }
 
-fn needs_both(model: &str) -> Error {
+pub fn needs_both(model: &str) -> Error {
     Error::Options(format!("{model} needs both languages (--from, --to)"))
 }
 

@@ -42,9 +42,9 @@ impl<'a> Queue<'a> {
         self.documents.is_empty()
     }
 
-    /// Whether to read more input. The engine wants to see some batches ahead.
+    /// Whether to read more input.
     pub fn has_room(&self) -> bool {
-        self.bytes < MOST_WAITING_BYTES && self.runner.unfinished() < 8 * self.decoding.engine.layout().slots
+        self.bytes < MOST_WAITING_BYTES && self.runner.unfinished() < self.decoding.engine.lookahead()
     }
 
     pub fn push(&mut self, document: Result<Document>) {
