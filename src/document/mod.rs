@@ -1,25 +1,37 @@
 //! Documents: their prose is found, and all else is left as it was.
 //!
-//! A parser only says which bytes of the source are prose. Writing replaces those that changed, so
-//! what is not translated comes out byte for byte.
+//! A format's reader says which bytes are prose, as runs of tokens in a `Layout`. Each run becomes a
+//! `Segment`, whose translation is written, read back, and added to a `Draft` only if it has the
+//! source's structure. What is not translated comes out byte for byte.
 
-mod escape;
+mod collector;
+mod draft;
+mod format;
 mod html;
-mod inline;
+mod json;
+mod layout;
 mod markdown;
+mod message;
 mod plain;
 mod po;
+mod segment;
+mod strings;
 mod subtitles;
-mod write;
+mod template;
+mod token;
 
-use std::{io::BufRead, ops::Range, path::Path, str::FromStr};
+use std::{io::BufRead, ops::Range, sync::Arc};
 
-use escape::Escape;
+pub(crate) use draft::Draft;
+pub use format::Format;
+pub(crate) use layout::{Layout, Purpose};
+pub use markdown::Anchors;
+pub(crate) use segment::{Segment, Written};
 
 use crate::{
     Error, Result,
-    prose::{Assembly, Passage, Prose, Sentence},
-    text::Lines,
+    prose::{Assembly, Passage},
+    text::{Lines, place},
 };
 
 /// The largest document that is read.
@@ -27,121 +39,43 @@ pub const MAX_DOCUMENT_BYTES: usize = 32 << 20;
 /// The deepest that a document's elements may nest.
 pub const MAX_NESTING: usize = 512;
 
-/// How a document marks its prose.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Format {
-    /// Each line stands alone.
-    Text,
-    /// Hard-wrapped lines are joined.
-    Paragraphs,
-    /// HTML.
-    Html,
-    /// CommonMark, with GitHub's extensions and front matter.
-    Markdown,
-    /// SubRip or WebVTT.
-    Subtitles,
-    /// A gettext catalogue.
-    Po,
-}
-
-impl Format {
-    /// The format that a file's ending implies.
-    pub fn of(path: &Path) -> Option<Self> {
-        path.extension()?.to_str()?.parse().ok()
-    }
-}
-
-/// Reads a format's name, or a file ending.
-impl FromStr for Format {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        match name.to_lowercase().as_str() {
-            "text" | "txt" => Ok(Self::Text),
-            "paragraphs" => Ok(Self::Paragraphs),
-            "html" | "htm" | "xhtml" => Ok(Self::Html),
-            "markdown" | "md" => Ok(Self::Markdown),
-            "srt" | "vtt" | "webvtt" => Ok(Self::Subtitles),
-            "po" | "pot" => Ok(Self::Po),
-            _ => Err(Error::Options("the formats are text, paragraphs, html, markdown, srt, vtt and po".into())),
-        }
-    }
-}
-
-/// A piece of markup.
-#[derive(Debug, Clone)]
-enum Snippet {
-    Source(Range<usize>),
-    Literal(String),
-}
-
-/// Some bytes of the source that a translation replaces.
-#[derive(Debug, Clone)]
-pub(crate) struct Slot {
-    range: Range<usize>,
-    pub prose: Prose,
-    /// For each tag, what is written at its start and at its end.
-    markup: Vec<[Vec<Snippet>; 2]>,
-    escape: Escape,
-    /// From one.
-    pub line: usize,
-}
-
-impl Slot {
-    fn plain(range: Range<usize>, text: String, escape: Escape) -> Self {
-        Self { range, prose: Prose { text, tags: Vec::new() }, markup: Vec::new(), escape, line: 1 }
-    }
-
-    /// A change that comes with any translation of the document.
-    fn fixed(range: Range<usize>, text: &str) -> Self {
-        Self::plain(range, String::new(), Escape::Fixed(text.into()))
-    }
-}
-
-/// A text, and the places of its prose.
+/// A text in a known format.
 #[derive(Debug, Clone)]
 pub struct Document {
-    source: String,
-    /// In order. One may lie within the markup of another, as an image's `alt` does.
-    pub(crate) slots: Vec<Slot>,
+    source: Arc<String>,
+    /// None for a single line.
+    format: Option<Format>,
+    anchors: Option<Arc<Anchors>>,
 }
 
 /// One line of text.
 impl From<String> for Document {
     fn from(line: String) -> Self {
-        Self { slots: vec![Slot::plain(0..line.len(), line.clone(), Escape::None)], source: line }
+        Self { source: line.into(), format: None, anchors: None }
     }
 }
 
 impl Document {
-    /// Finds the prose. An error names its line.
+    /// Checks that the text is in this format. An error names its line.
     pub fn parse(source: String, format: Format) -> Result<Self> {
-        if source.len() > MAX_DOCUMENT_BYTES {
-            return Err(Error::Input(format!("it is larger than {} MiB", MAX_DOCUMENT_BYTES >> 20)));
-        }
-        let mut slots = match format {
-            Format::Text => Ok(plain::text(&source)),
-            Format::Paragraphs => Ok(plain::paragraphs(&source)),
-            Format::Html => html::parse(&source),
-            Format::Markdown => markdown::parse(&source),
-            Format::Subtitles => subtitles::parse(&source),
-            Format::Po => po::parse(&source),
-        }
-        .map_err(|(at, cause)| Error::Input(format!("line {}: {cause}", 1 + source[..at].matches('\n').count())))?;
-
-        slots.sort_by_key(|slot| (slot.range.start, std::cmp::Reverse(slot.range.end)));
-        let (mut line, mut done) = (1, 0);
-        for slot in &mut slots {
-            line += source[std::mem::replace(&mut done, slot.range.start)..slot.range.start].matches('\n').count();
-            slot.line = line;
-        }
-        Ok(Self { source, slots })
+        let document = Self { format: Some(format), ..source.into() };
+        Layout::new(&document, &Purpose::default())?;
+        Ok(document)
     }
 
-    /// Reads and parses bytes in the encoding with this label, unless a BOM names another.
+    /// Reads and parses bytes in the encoding with this label, unless a BOM names another. In place
+    /// of UTF-8, a gettext catalogue is read in the charset that its header declares.
     pub fn read(reader: impl BufRead, encoding: &str, format: Format) -> Result<Self> {
-        Self::parse(Lines::new(reader, encoding)?.whole(MAX_DOCUMENT_BYTES)?, format)
+        let source = match format {
+            Format::Po => po::decode(reader, encoding)?,
+            _ => Lines::new(reader, encoding)?.whole(MAX_DOCUMENT_BYTES)?,
+        };
+        Self::parse(source, format)
+    }
+
+    /// Keeps a Markdown page's headings reachable by the links that other pages have to them.
+    pub fn linked_by(self, anchors: Arc<Anchors>) -> Self {
+        Self { anchors: Some(anchors), ..self }
     }
 
     /// The text as it was given.
@@ -149,36 +83,50 @@ impl Document {
         &self.source
     }
 
-    pub(crate) fn prose(&self) -> impl Iterator<Item = &Prose> {
-        self.slots.iter().map(|slot| &slot.prose)
+    /// The text of each segment.
+    #[cfg(feature = "server")]
+    pub(crate) fn prose(&self) -> impl Iterator<Item = String> + use<> {
+        let layout = Layout::new(self, &Purpose::default()).into_iter();
+        layout.flat_map(|layout| (0..layout.len()).map(move |index| layout.segment(index).prose.text))
     }
 
     /// The document with each word and punctuation mark of its prose put through `change`. It shows
-    /// what would be translated, with no model.
+    /// what would be translated, with no model. A passage that the change would break stays as it was.
     pub fn rewrite(&self, mut change: impl FnMut(&str) -> String) -> String {
-        let rewrite = |Slot { prose, .. }: &Slot| {
-            let passage =
-                Passage { whole: Sentence { text: prose.text.clone(), spans: Vec::new() }, tags: prose.tags.clone() };
+        let Ok(layout) = Layout::new(self, &Purpose::default()) else { return self.source().to_owned() };
+        let mut draft = Draft::default();
+        for segment in (0..layout.len()).map(|index| layout.segment(index)) {
+            let passage = Passage::verbatim(&segment.prose);
             let edges = passage.tag_edges();
-            Assembly::new(&passage.whole, &edges, false).word_by_word(&mut change).finish_with(&prose.tags)
-        };
-        self.write(&self.slots.iter().map(rewrite).collect::<Vec<_>>())
+            let changed = Assembly::new(&passage.whole, &edges, false).word_by_word(&mut change);
+            draft.add(&layout, segment.write(&layout, &changed.finish_with(&passage.tags)).as_ref());
+        }
+        draft.finish(&layout)
     }
 }
 
-/// A parser's slots, or the place and the cause of a fault.
-type Parsed<T = Vec<Slot>> = Result<T, (usize, String)>;
+/// A reader's result, or the place and the cause of a fault.
+type Parsed<T> = Result<T, (usize, String)>;
 
 fn too_deep(at: usize) -> (usize, String) {
     (at, format!("elements are nested more than {MAX_NESTING} deep"))
 }
 
-/// The place of each line, without its ending or a byte order mark.
+fn too_large() -> Error {
+    Error::Input(format!("it is larger than {} MiB", MAX_DOCUMENT_BYTES >> 20))
+}
+
+fn without_bom(source: &str) -> &str {
+    source.strip_prefix('\u{feff}').unwrap_or(source)
+}
+
+/// The place of each line, without its ending or a byte order mark. A file that was converted to
+/// CRLF twice has two CRs in each ending.
 fn lines(source: &str) -> impl Iterator<Item = Range<usize>> {
-    let lines = source.strip_prefix('\u{feff}').unwrap_or(source).lines();
-    lines.flat_map(|line| line.split('\r')).map(|line| crate::text::place(source, line))
+    let lines = without_bom(source).lines().map(|line| line.trim_end_matches('\r'));
+    lines.flat_map(|line| line.split('\r')).map(|line| place(source, line))
 }
 
 fn trimmed(source: &str, range: Range<usize>) -> Range<usize> {
-    crate::text::place(source, source[range].trim())
+    place(source, source[range].trim())
 }

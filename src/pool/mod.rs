@@ -37,12 +37,7 @@ use worker::Worker;
 use crate::{
     DeviceChoice, Error, Generated, Options, Result,
     document::Document,
-    tasks::{
-        handling::{Handling, Questions},
-        parted::Parted,
-        runner::Question,
-        stats::Meter,
-    },
+    tasks::{batch::Batch, handling::Leg, runner::Question, stats::Meter},
 };
 
 /// Less text than this is handled in about a millisecond, and so in place.
@@ -132,34 +127,31 @@ impl Pool {
     /// their rows.
     pub async fn translate(&self, documents: Vec<Document>, order: &Order) -> Result<Vec<Generated>> {
         let route = self.catalogue.route(&order.from, &order.to)?;
-        let bytes = documents.iter().map(|document| document.source().len()).sum();
-        let (documents, mut parted) = (Arc::new(documents), None::<Vec<Parted>>);
-        for (stage, Pair { handling, model, .. }) in route.iter().enumerate() {
-            let mut handling = Handling::clone(handling);
-            handling.alignment = order.alignment && route.len() == 1;
-            handling.results = if stage + 1 == route.len() { order.alternatives.saturating_add(1) } else { 1 };
-            let documents = Arc::clone(&documents);
-            let take_apart = move || {
-                let mut questions = Questions::default();
-                let parted: Result<_> = match parted {
-                    None => documents.iter().map(|it| handling.take_apart(it.prose(), &mut questions)).collect(),
-                    Some(english) => {
-                        english.iter().map(|it| handling.take_apart(it.prose(0)?.iter(), &mut questions)).collect()
-                    }
-                };
-                Ok((parted?, questions.fresh))
-            };
-            let (next, questions) = self.handle_text(bytes, take_apart).await?;
-            self.answer(*model, questions).await?;
-            parted = Some(next);
+        if route.is_empty() {
+            return Ok(documents
+                .iter()
+                .map(|it| Generated { text: it.source().into(), ..Default::default() })
+                .collect());
         }
-        let put_together = move || match parted {
-            Some(parted) => parted.iter().zip(&*documents).map(|(parted, it)| parted.put_together(it)).collect(),
-            None => {
-                Ok(documents.iter().map(|it| Generated { text: it.source().into(), ..Default::default() }).collect())
-            }
+        let leg = |(index, pair): (usize, &&Pair)| {
+            let mut handling = pair.handling.clone();
+            handling.alignment = order.alignment && route.len() == 1;
+            handling.results = if index + 1 == route.len() { order.alternatives.saturating_add(1) } else { 1 };
+            Leg::new(handling)
         };
-        self.handle_text(bytes, put_together).await
+        let bytes = documents.iter().map(|document| document.source().len()).sum();
+        let batch = Batch::new(route.iter().enumerate().map(leg).collect());
+        let mut call = Call { batch, waiting: documents.into_iter(), results: Vec::new() };
+        // Each round is short, so a caller who leaves stops the work.
+        loop {
+            call = self.handle_text(bytes, move || call.round().map(|()| call)).await?;
+            if call.batch.is_empty() && call.waiting.len() == 0 {
+                return Ok(call.results);
+            }
+            for (leg, pair) in call.batch.route.iter_mut().zip(&route) {
+                self.answer(pair.model, std::mem::take(&mut leg.fresh)).await?;
+            }
+        }
     }
 
     /// Does work on so many bytes of text where it holds up neither an engine nor the runtime.
@@ -207,6 +199,28 @@ impl Pool {
             shares[least].extend_from_slice(hand);
         }
         shares
+    }
+}
+
+/// The documents of one call.
+struct Call {
+    batch: Batch,
+    waiting: std::vec::IntoIter<Document>,
+    results: Vec<Generated>,
+}
+
+impl Call {
+    /// Takes the answers to the last round's questions, and asks as many more as the batch has room for.
+    fn round(&mut self) -> Result<()> {
+        self.batch.advance();
+        while let Some(result) = self.batch.pop() {
+            self.results.push(result?);
+        }
+        loop {
+            while self.batch.start_segment() {}
+            let Some(document) = self.batch.has_room().then(|| self.waiting.next()).flatten() else { return Ok(()) };
+            self.batch.push(Ok(&document));
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Signs that a translation has gone wrong.
 
-use std::{ops::Range, sync::LazyLock};
+use std::{collections::HashSet, ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
@@ -13,7 +13,23 @@ pub fn has_loop<T: PartialEq>(items: &[T]) -> bool {
     })
 }
 
-/// The length of a bullet or a section number that `output` starts with and `source` does not have.
+/// A text's length, in which a character that stands for a syllable or a word counts for more.
+pub fn width(text: &str) -> usize {
+    let of_char = |c| match c {
+        '\u{1200}'..='\u{137f}' | '\u{3040}'..='\u{30ff}' => 2,
+        '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' => 3,
+        _ => 1,
+    };
+    text.chars().map(of_char).sum()
+}
+
+/// The greatest [`width`] of a translation. More is invention. A model that has run away on a text
+/// `is_suspect`, and gets less room.
+pub fn longest_translation(source: &str, is_suspect: bool) -> usize {
+    if is_suspect { 3 * width(source) / 2 + 8 } else { 2 * width(source) + 32 }
+}
+
+/// The length of the bullets or a section number that `output` starts with and `source` does not have.
 pub fn invented_marker(source: &str, output: &str) -> usize {
     let Some((first, _)) = output.split_once(' ') else { return 0 };
     let is_section = first.contains('.')
@@ -22,9 +38,9 @@ pub fn invented_marker(source: &str, output: &str) -> usize {
     let is_invented = if is_section {
         first.len() > 3 && !source.contains(char::is_numeric)
     } else {
-        first == "•" && !source.contains('•')
+        ["•", "-", "–"].contains(&first) && !source.starts_with(['•', '-', '–', '—'])
     };
-    if is_invented { first.len() + 1 } else { 0 }
+    if is_invented { output.len() - output.trim_start_matches(&output[..=first.len()]).len() } else { 0 }
 }
 
 /// The numbers of `source` that `output` lacks. Languages group and point their digits differently,
@@ -35,7 +51,7 @@ pub fn changed_numbers(source: &str, output: &str) -> Vec<Range<usize>> {
     });
     let digits = |text: &str| text.chars().filter(char::is_ascii_digit).collect::<String>();
     let groups: Vec<&str> = output.split(|c: char| !c.is_ascii_digit()).filter(|group| !group.is_empty()).collect();
-    let has = |number: &str| (1..=6).any(|count| groups.windows(count).any(|run| run.concat() == number));
+    let runs: HashSet<String> = (1..=6).flat_map(|count| groups.windows(count).map(<[_]>::concat)).collect();
     let source_digits = digits(source);
     let has_a_stranger = groups.iter().any(|group| !source_digits.contains(group));
 
@@ -44,7 +60,7 @@ pub fn changed_numbers(source: &str, output: &str) -> Vec<Range<usize>> {
         .filter(|found| found.name("hour").is_none())
         .filter_map(|found| found.name("digits"));
     let is_changed =
-        |number: &str| !has(&digits(number)) && !number.contains(':') && (number.len() > 2 || has_a_stranger);
+        |number: &str| !runs.contains(&digits(number)) && !number.contains(':') && (number.len() > 2 || has_a_stranger);
     numbers.filter(|number| is_changed(number.as_str())).map(|number| number.range()).collect()
 }
 

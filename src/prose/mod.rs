@@ -11,13 +11,14 @@ mod passage;
 mod protection;
 mod stand_ins;
 mod tags;
+mod times;
 
 use std::ops::Range;
 
 pub(crate) use assembly::{Assembly, Link, Linked};
-pub(crate) use doubts::{changed_numbers, has_loop};
+pub(crate) use doubts::{changed_numbers, has_loop, longest_translation, width};
 pub use glossary::Glossary;
-pub(crate) use passage::{Passage, Sentence, marker_length};
+pub(crate) use passage::{Grain, Passage, Sentence, marker_length};
 pub(crate) use protection::{Protection, Span, SpanKind};
 pub(crate) use stand_ins::Input;
 use unicode_segmentation::UnicodeSegmentation;
@@ -29,7 +30,7 @@ pub(crate) const OBJECT: &str = "\u{fffc}";
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Prose {
     pub text: String,
-    /// In the order that they start. A translation has the same ones, with other ranges.
+    /// A source has them in the order that they start. A translation has the same ones, with other ranges.
     pub tags: Vec<Tag>,
 }
 
@@ -45,14 +46,22 @@ pub(crate) enum TagKind {
     Around,
     /// Takes a word's place, such as an image or some code.
     Object,
-    /// Takes a space's place, and must come out in order: the end of a subtitle, say.
+    /// Takes a number's place. Unless it is zero, this is a value that gives the right plural.
+    Number(u8),
+    /// Takes the place of a space or a line break, and must come out in order: the end of a subtitle, say.
     Break,
-    /// The same, but it may be dropped: a wrapped line.
+    /// Takes a space's place, but may be dropped: a wrapped line.
     Wrap,
     /// Takes no place.
     Mark,
     /// Is not written.
     Dropped,
+}
+
+impl Tag {
+    pub fn is_object(&self) -> bool {
+        matches!(self.kind, TagKind::Object | TagKind::Number(_))
+    }
 }
 
 /// The words and punctuation marks of a text.

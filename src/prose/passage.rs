@@ -45,12 +45,36 @@ impl Sentence {
 
     /// Given nothing to translate, a model invents something.
     pub fn has_words(&self) -> bool {
-        self.gaps().any(|gap| self.text[gap].contains(char::is_alphabetic))
+        self.gaps().any(|gap| has_word(&self.text[gap]))
+    }
+}
+
+/// A lone ASCII letter is a label or a variable.
+fn has_word(text: &str) -> bool {
+    text.split(|c: char| !c.is_alphabetic()).any(|letters| letters.len() > 1)
+}
+
+/// How much of a passage the model is given at a time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Grain {
+    Sentences,
+    /// The text between tags, and each cue, so that no tag has to move.
+    Runs,
+    /// Also the text between objects, so that none can change its place.
+    Pieces,
+}
+
+impl Grain {
+    pub fn finer(self) -> Option<Self> {
+        [Self::Runs, Self::Pieces].into_iter().find(|grain| *grain > self)
     }
 }
 
 /// Drops the characters that only guide line breaks, and composes accents.
 pub fn clean(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_owned();
+    }
     text.chars().filter(|c| !matches!(c, '\u{ad}' | '\u{200b}' | '\u{2060}' | '\u{feff}')).nfc().collect()
 }
 
@@ -72,8 +96,13 @@ pub struct Passage {
 }
 
 impl Passage {
+    /// With nothing cleaned or protected.
+    pub fn verbatim(prose: &Prose) -> Self {
+        Self { whole: Sentence { text: prose.text.clone(), spans: Vec::new() }, tags: prose.tags.clone() }
+    }
+
     pub fn new(prose: &Prose, protection: &Protection, tokenizer: &Tokenizer) -> Self {
-        let mut spans = protection.by_form(&prose.text);
+        let mut spans = protection.by_form(prose);
         let ranges = spans.iter().map(|span| &span.range).chain(prose.tags.iter().map(|tag| &tag.range));
         let mut cuts: Vec<usize> =
             ranges.flat_map(|range| [range.start, range.end]).chain([0, prose.text.len()]).collect();
@@ -97,7 +126,12 @@ impl Passage {
     }
 
     /// The ranges to translate, in order, each short enough that it `fits`.
-    pub fn sentences(&self, language: &str, fits: impl Fn(&Sentence) -> Result<bool>) -> Result<Vec<Range<usize>>> {
+    pub fn sentences(
+        &self,
+        language: &str,
+        grain: Grain,
+        fits: impl Fn(&Sentence) -> Result<bool>,
+    ) -> Result<Vec<Range<usize>>> {
         // A span's full stops end no sentence, and emoji at a sentence's edge are no part of it.
         let mut masked = String::with_capacity(self.whole.text.len());
         for (gap, span) in self.whole.gaps().zip(self.whole.spans.iter().map(Some).chain([None])) {
@@ -108,10 +142,9 @@ impl Passage {
             }));
         }
         let mut ranges = Vec::new();
-        for run in masked.split(is_hard_break) {
-            for sentence in
-                sentences(language, &run[marker_length(self.whole.text.get(place(&masked, run)).unwrap_or_default())..])
-            {
+        for run in self.runs(&masked, grain) {
+            let marker = marker_length(self.whole.text.get(place(&masked, run)).unwrap_or_default());
+            for sentence in sentences(language, &run[marker..]) {
                 let parts = cut_to_fit(sentence.trim(), &|part| {
                     self.whole
                         .text
@@ -126,6 +159,28 @@ impl Passage {
         Ok(ranges)
     }
 
+    /// The stretches of the masked text that no sentence reaches out of.
+    fn runs<'a>(&self, masked: &'a str, grain: Grain) -> Vec<&'a str> {
+        let edges = |tag: &Tag| match tag.kind {
+            TagKind::Around | TagKind::Break if grain >= Grain::Runs => Some([tag.range.start, tag.range.end]),
+            _ if tag.is_object() && grain == Grain::Pieces => Some([tag.range.start, tag.range.end]),
+            _ => None,
+        };
+        // A term of the glossary has to stay whole.
+        let is_in_term = |&at: &usize| {
+            overlapping(&self.whole.spans, &(at..at)).iter().any(|span| matches!(span.kind, SpanKind::Term(_)))
+        };
+        let mut cuts: Vec<usize> = self.tags.iter().filter_map(edges).flatten().filter(|at| !is_in_term(at)).collect();
+        cuts.extend([0, masked.len()]);
+        cuts.sort_unstable();
+        // Punctuation that a cut leaves at a run's start belongs to the run before.
+        let stretch = |cut: &[usize]| match &masked[cut[0]..cut[1]] {
+            text if cut[0] > 0 => text.trim_start_matches([' ', ',', '.', ';', ':', '!', '?', ')']),
+            text => text,
+        };
+        cuts.windows(2).flat_map(|cut| stretch(cut).split(is_hard_break)).filter(|run| has_word(run)).collect()
+    }
+
     /// The places where a tag starts or ends around words, in order.
     pub fn tag_edges(&self) -> Vec<usize> {
         let arounds = self.tags.iter().filter(|tag| tag.kind == TagKind::Around);
@@ -135,7 +190,7 @@ impl Passage {
     }
 }
 
-/// Tokenizers turn these into spaces, which would lose a table's columns or an old Mac's lines.
+/// These part a table's columns or an old Mac's lines, which a model would run together.
 fn is_hard_break(c: char) -> bool {
-    matches!(c, '\t' | '\r' | '\n' | '\u{b}' | '\u{c}' | '\u{85}' | '\u{2028}' | '\u{2029}')
+    matches!(c, '|' | '\t' | '\r' | '\n' | '\u{b}' | '\u{c}' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }

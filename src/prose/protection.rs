@@ -1,16 +1,14 @@
 //! Finds the spans that must come out byte for byte.
 
-use std::{
-    collections::HashMap,
-    ops::Range,
-    sync::{LazyLock, Mutex, PoisonError},
-};
+use std::{ops::Range, sync::LazyLock};
 
 use regex::Regex;
-use unicode_normalization::UnicodeNormalization;
 
-use super::{Glossary, words};
-use crate::{Error, Result, text::Tokenizer};
+use super::{Glossary, Prose, TagKind, times::on_the_24_hour_clock, words};
+use crate::{
+    Error, Result,
+    text::{Readable, Tokenizer},
+};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Span {
@@ -22,8 +20,8 @@ pub struct Span {
 pub enum SpanKind {
     /// It plays the part of a name.
     Thing,
-    /// It plays the part of a number.
-    Count,
+    /// It plays the part of a number, and unless this is zero, of this number.
+    Count(u8),
     /// It plays no part in the grammar.
     Emoji,
     /// It comes out as this term of the glossary.
@@ -33,7 +31,8 @@ pub enum SpanKind {
 /// Of two that start at one place, the earlier here wins.
 const PATTERNS: &str = r#"(?x)
     \x{fffc}
-  | `[^`\n]+`
+  # Code, and the quotes of GNU and of TeX.
+  | ``[^`\n]+? (?: `` | '' ) | `[^`'\n]+'\B | `[^`\n]+`
   # Addresses. A closing bracket or a full stop is the sentence's.
   | (?i: \b[a-z][a-z0-9+.-]*:// | \bwww\. | \bmailto: )
         (?: [^\s<>"()\x{fffc}] | \([^\s()]*\) )* (?: [^\s<>"()\x{fffc}'.,;:!?\]”’»。，] | \([^\s()]*\) )
@@ -46,7 +45,7 @@ const PATTERNS: &str = r#"(?x)
   | \$?\{\{+ [^{}\n]* \}+\} | \{% [^{}\n]* %\} | \$\{ [^{}\n]* \} | [\#%]?\{ [^{}\s]* \}
   | \$\( [^()\n]* \) | \B\$[A-Za-z_]\w*
   # Tags, entities and the names of control tokens.
-  | </?[A-Za-z|] [^<>\n]* > | &\#?\w+; | \[(?: CLS | SEP | MASK | PAD | UNK )\] | \B:[a-z][a-z0-9_]+:\B
+  | </?[A-Za-z|] [^<>\n]* > | &\#?\w+; | \[(?: CLS | SEP | MASK | PAD | UNK )\] | \B:[a-z][a-z0-9_-]+:\B
   # Paths: Windows, absolute, and with a file's ending.
   | (?: \b[A-Za-z]:\\ | \\\\ ) (?: [\w.()-]+ (?: \ [\w.()-]+ ){0,2} \\ )* (?: [\w.-]*\w )?
   | \B (?: ~ | \.\.? )? (?: /[\w.~+@-]*\w )+ /?
@@ -68,8 +67,6 @@ static BUILT_IN: LazyLock<[Regex; 2]> =
 pub struct Protection {
     patterns: Vec<Regex>,
     glossary: Glossary,
-    /// Whether each character that was met gets through the tokenizer.
-    survives: Mutex<HashMap<char, bool>>,
 }
 
 impl Protection {
@@ -77,19 +74,15 @@ impl Protection {
         let compile = |pattern: &String| {
             Regex::new(pattern).map_err(|error| Error::Options(format!("cannot use the pattern {pattern:?}: {error}")))
         };
-        Ok(Self {
-            patterns: patterns.iter().map(compile).collect::<Result<_>>()?,
-            glossary,
-            survives: Mutex::default(),
-        })
+        Ok(Self { patterns: patterns.iter().map(compile).collect::<Result<_>>()?, glossary })
     }
 
     /// The spans that are told by their form, in order.
-    pub fn by_form(&self, text: &str) -> Vec<Span> {
+    pub fn by_form(&self, Prose { text, tags }: &Prose) -> Vec<Span> {
         let [built_in, emoji] = &*BUILT_IN;
         let span = |found: regex::Match<'_>| {
             let is_count = found.as_str().starts_with('%') && found.as_str().ends_with(['d', 'i', 'u', 'f']);
-            Span { range: found.range(), kind: if is_count { SpanKind::Count } else { SpanKind::Thing } }
+            Span { range: found.range(), kind: if is_count { SpanKind::Count(0) } else { SpanKind::Thing } }
         };
         // As in "50%off".
         let is_percent = |found: &regex::Match<'_>| {
@@ -99,12 +92,12 @@ impl Protection {
         };
         let own = self.patterns.iter().flat_map(|pattern| pattern.find_iter(text)).filter(|found| !found.is_empty());
         let things = own.chain(built_in.find_iter(text).filter(|found| !is_percent(found))).map(span);
-        merged(
-            text,
-            things
-                .chain(emoji.find_iter(text).map(|found| Span { range: found.range(), kind: SpanKind::Emoji }))
-                .collect(),
-        )
+        let emoji = emoji.find_iter(text).map(|found| Span { range: found.range(), kind: SpanKind::Emoji });
+        let numbers = tags.iter().filter_map(|tag| match tag.kind {
+            TagKind::Number(count) => Some(Span { range: tag.range.clone(), kind: SpanKind::Count(count) }),
+            _ => None,
+        });
+        merged(text, numbers.chain(things).chain(emoji).collect())
     }
 
     /// Adds the glossary's terms, and the words that the model cannot spell.
@@ -116,9 +109,16 @@ impl Protection {
         spans.extend(terms);
         spans.sort_by_key(|span| span.range.start);
 
-        let mut known = self.survives.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut is_lost = |c: char| !c.is_whitespace() && !*known.entry(c).or_insert_with(|| survives(c, tokenizer));
-        let unknown = words(text).filter(|word| text[word.clone()].chars().any(&mut is_lost));
+        if text.contains('–') && tokenizer.readable('–') != Readable::Anywhere {
+            spans = merged(text, spans.into_iter().chain(number_ranges(text)).collect());
+        }
+        // A mark that can only start a word is given a space, but a letter cannot be.
+        let is_lost = |(at, c): (usize, char)| match tokenizer.readable(c) {
+            Readable::Anywhere => false,
+            Readable::AfterSpace => at > 0,
+            Readable::Never => true,
+        };
+        let unknown = words(text).filter(|word| text[word.clone()].char_indices().any(is_lost));
         let unknown: Vec<_> =
             unknown.filter(|word| !overlapping(&spans, word).iter().any(|span| covers(&span.range, word))).collect();
         spans.extend(unknown.into_iter().map(|range| Span { range, kind: SpanKind::Thing }));
@@ -126,10 +126,14 @@ impl Protection {
     }
 }
 
-/// A tokenizer lacks some characters, and turns others into look-alikes: `²` into `2`, say.
-fn survives(c: char, tokenizer: &Tokenizer) -> bool {
-    let is_harmless = c.is_alphabetic() || matches!(c, '…' | '‑' | '\u{3000}'..='\u{303f}' | '\u{ff00}'..='\u{ffef}');
-    (is_harmless || c.nfkc().eq([c])) && !c.is_control() && tokenizer.can_spell(&c.to_string())
+/// As in "1914–1918", but not in "7–9 pm".
+fn number_ranges(text: &str) -> impl Iterator<Item = Span> {
+    static RANGE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"[0-9](?:[0-9.,:]*[0-9])?(?:–[0-9](?:[0-9.,:]*[0-9])?)+").expect("it is valid"));
+    let time_ends: Vec<usize> = on_the_24_hour_clock(text).iter().map(|(time, _)| time.end).collect();
+    let ranges = RANGE.find_iter(text).map(|found| found.range());
+    let is_time = move |range: &Range<usize>| time_ends.iter().any(|end| (range.end..range.end + 6).contains(end));
+    ranges.filter(move |range| !is_time(range)).map(|range| Span { range, kind: SpanKind::Count(0) })
 }
 
 /// Those of some spans, in order and apart, that share a byte with `range`.
@@ -148,7 +152,7 @@ fn merged(text: &str, mut spans: Vec<Span>) -> Vec<Span> {
             None => true,
             Some(between) => !is_term && if are_emoji { between.trim_matches(' ') } else { between }.is_empty(),
         };
-        if joins {
+        if joins && next.range != last.range {
             *last = Span {
                 range: last.range.start..last.range.end.max(next.range.end),
                 kind: if are_emoji { SpanKind::Emoji } else { SpanKind::Thing },
@@ -165,7 +169,11 @@ mod tests {
 
     fn found(text: &str) -> Vec<&str> {
         let protection = Protection::new(&[r"ACME-\d+".into()], Glossary::default()).unwrap();
-        protection.by_form(text).into_iter().map(|span| &text[span.range]).collect()
+        protection
+            .by_form(&Prose { text: text.into(), tags: Vec::new() })
+            .into_iter()
+            .map(|span| &text[span.range])
+            .collect()
     }
 
     #[test]
@@ -198,6 +206,8 @@ mod tests {
         ];
         let code = [
             "`make all`",
+            "`color'",
+            "`it's`",
             "open_door",
             "openDoor",
             "door.open()",

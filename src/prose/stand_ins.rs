@@ -3,10 +3,14 @@
 //! Each protected span becomes a short word that models copy, such as `X1`, so the sentence keeps
 //! its grammar. Whether each came through is then checked, never assumed.
 
-use std::ops::Range;
+use std::{ops::Range, sync::LazyLock};
 
-use super::{Link, Linked, Sentence, Span, SpanKind, doubts::invented_marker, shifted, words};
-use crate::text::Tokenizer;
+use regex::Regex;
+
+use super::{
+    Link, Linked, Sentence, Span, SpanKind, doubts::invented_marker, shifted, times::on_the_24_hour_clock, words,
+};
+use crate::text::{Readable, Tokenizer};
 
 pub struct Input {
     pub text: String,
@@ -14,6 +18,10 @@ pub struct Input {
     pub words: Vec<Link>,
     /// One for each span.
     stand_ins: Vec<String>,
+    /// The spans that take their values by their order, such as `%s` and `{}`.
+    ordered: Vec<usize>,
+    /// Times that the model is given on the 24-hour clock.
+    pub times: Vec<Range<usize>>,
     /// Words in capitals, which the model is given in lower case.
     shouted: Vec<Range<usize>>,
     is_all_capitals: bool,
@@ -47,33 +55,36 @@ fn shouted(sentence: &Sentence, tokenizer: &Tokenizer) -> (Vec<Range<usize>>, bo
 fn occurrences(text: &str, stand_in: &str) -> Vec<Range<usize>> {
     let joins: fn(char) -> bool =
         if stand_in.ends_with(|c: char| c.is_ascii_digit()) { char::is_numeric } else { char::is_alphanumeric };
-    let starts = text.char_indices().map(|(start, _)| start..start + stand_in.len());
+    let first = stand_in.as_bytes()[0];
+    let starts = text.bytes().enumerate().filter(|(_, byte)| byte.eq_ignore_ascii_case(&first));
+    let ranges = starts.map(|(start, _)| start..start + stand_in.len());
     let matches =
-        starts.filter(|range| text.get(range.clone()).is_some_and(|found| found.eq_ignore_ascii_case(stand_in)));
-    matches.filter(|range| !text[..range.start].ends_with(joins) && !text[range.end..].starts_with(joins)).collect()
+        ranges.filter(|range| text.get(range.clone()).is_some_and(|found| found.eq_ignore_ascii_case(stand_in)));
+    // The 1 of X1 is no number.
+    let joins_before = |c: char| joins(c) || (first.is_ascii_digit() && "XZxz".contains(c));
+    matches
+        .filter(|range| !text[..range.start].ends_with(joins_before) && !text[range.end..].starts_with(joins))
+        .collect()
+}
+
+fn is_ordered(span: &str) -> bool {
+    static UNNAMED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^(?:%[^(${%]*?[a-z@](?-u:\b)|\{\})").expect("it is valid"));
+    UNNAMED.is_match(span)
 }
 
 impl Input {
     /// Each `attempt` has other stand-ins. On the first, a term stands for itself, so that the words
     /// around it may agree with it.
-    pub fn new(sentence: &Sentence, attempt: usize, tokenizer: &Tokenizer) -> Self {
+    pub fn new(sentence: &Sentence, attempt: usize, language: &str, tokenizer: &Tokenizer) -> Self {
         let (shouted, is_all_capitals) = shouted(sentence, tokenizer);
-        let mut input =
-            Self { text: String::new(), words: Vec::new(), stand_ins: Vec::new(), shouted, is_all_capitals };
+        let ordered =
+            (0..sentence.spans.len()).filter(|&span| is_ordered(&sentence.text[sentence.spans[span].range.clone()]));
+        let (text, words, stand_ins, times) = Default::default();
+        let mut input = Self { text, words, stand_ins, ordered: ordered.collect(), times, shouted, is_all_capitals };
         let mut numbers = 1..;
         for (gap, span) in sentence.gaps().zip(sentence.spans.iter().map(Some).chain([None])) {
-            let mut done = gap.start;
-            for word in words(&sentence.text[gap.clone()]).map(|word| shifted(&word, gap.start)) {
-                input.text += &sentence.text[done..word.start];
-                let text = match &sentence.text[word.clone()] {
-                    text if text == "I" || !input.shouted.contains(&word) => text.to_owned(),
-                    text if input.words.is_empty() => capitalised(&text.to_lowercase()),
-                    text => text.to_lowercase(),
-                };
-                input.push(&text, word.start == gap.start, word.clone());
-                done = word.end;
-            }
-            input.text += &sentence.text[done..gap.end];
+            input.push_gap(&sentence.text, gap, language, tokenizer);
             let Some(Span { range, kind }) = span else { break };
 
             let is_free = |word: &String| {
@@ -82,9 +93,13 @@ impl Input {
                 };
                 occurrences(&sentence.text, word).is_empty() && !input.stand_ins.iter().any(overlaps)
             };
-            let own = if let SpanKind::Term(term) = kind { Some(term.clone()) } else { None };
+            let own = match kind {
+                SpanKind::Term(term) => Some(term.clone()),
+                SpanKind::Count(count @ 1..) => Some(count.to_string()),
+                _ => None,
+            };
             let made_up = numbers.by_ref().map(|number| match (kind, attempt) {
-                (SpanKind::Count, 0) => (70 + number).to_string(),
+                (SpanKind::Count(0), 0) => (70 + number).to_string(),
                 _ => format!("{}{number}", ['X', 'Z'][attempt % 2]),
             });
             let stand_in =
@@ -94,6 +109,40 @@ impl Input {
             input.stand_ins.push(stand_in);
         }
         input
+    }
+
+    /// Adds the words between two spans.
+    fn push_gap(&mut self, text: &str, gap: Range<usize>, language: &str, tokenizer: &Tokenizer) {
+        let times = if language == "en" { on_the_24_hour_clock(&text[gap.clone()]) } else { Vec::new() };
+        let (mut times, mut done) =
+            (times.into_iter().map(|(at, time)| (shifted(&at, gap.start), time)).peekable(), gap.start);
+        for word in words(&text[gap.clone()]).map(|word| shifted(&word, gap.start)) {
+            if word.end <= done {
+                continue;
+            }
+            let time = times.next_if(|(time, _)| time.start < word.end).filter(|(time, _)| time.start == word.start);
+            self.times.extend(time.iter().map(|(time, _)| time.clone()));
+            let (word, given) = time.unwrap_or_else(|| {
+                let word = word.start.max(done)..word.end;
+                let given = match &text[word.clone()] {
+                    text if text == "I" || self.shouted.binary_search_by_key(&word.start, |it| it.start).is_err() => {
+                        text.to_owned()
+                    }
+                    text if self.words.is_empty() => capitalised(&text.to_lowercase()),
+                    text => text.to_lowercase(),
+                };
+                (word, given)
+            });
+            self.text += &text[done..word.start];
+            // Closed up, the character would be the unknown token.
+            let needs_space = given.starts_with(|c| tokenizer.readable(c) == Readable::AfterSpace);
+            let is_set_off = needs_space && self.text.ends_with(|c: char| !c.is_whitespace());
+            self.text += if is_set_off { " " } else { "" };
+            self.push(&given, word.start == gap.start, word.clone());
+            self.text += if is_set_off && given == "–" && !text[word.end..].starts_with(' ') { " " } else { "" };
+            done = word.end;
+        }
+        self.text += &text[done..gap.end];
     }
 
     /// A stand-in is kept apart from a word that its span touches.
@@ -124,11 +173,13 @@ impl Input {
         found
     }
 
-    /// How many spans `output` lacks, and how many it has twice.
+    /// How many spans `output` lacks or has out of their order, and how many it has twice.
     pub fn lost_and_doubled(&self, output: &str) -> [usize; 2] {
         let found = self.find(output);
         let placed = found.iter().filter(|(_, span)| span.is_some()).count();
-        [self.stand_ins.len() - placed, found.len() - placed]
+        let is_in_order =
+            found.iter().filter_map(|(_, span)| *span).filter(|span| self.ordered.contains(span)).is_sorted();
+        [self.stand_ins.len() - placed + usize::from(!is_in_order), found.len() - placed]
     }
 
     /// Puts spans and capitals back. `source_of` aligns some bytes of the output with the sentence.
@@ -170,13 +221,14 @@ impl Input {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::prose::{Glossary, Protection};
+    use crate::prose::{Glossary, Prose, Protection};
 
     fn prepared(text: &str) -> (Sentence, Input) {
         let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/gpt2");
-        let spans = Protection::new(&[], Glossary::default()).unwrap().by_form(text);
+        let spans =
+            Protection::new(&[], Glossary::default()).unwrap().by_form(&Prose { text: text.into(), tags: Vec::new() });
         let sentence = Sentence { text: text.into(), spans };
-        let input = Input::new(&sentence, 0, &Tokenizer::from_folder(&folder).unwrap());
+        let input = Input::new(&sentence, 0, "en", &Tokenizer::from_folder(&folder).unwrap());
         (sentence, input)
     }
 

@@ -9,12 +9,20 @@ pub fn place(tags: &[Tag], translation: &Linked, parts: &[Link]) -> Vec<Tag> {
     let mut placed = tags.to_vec();
     let mut by_source: Vec<usize> = (0..translation.links.len()).collect();
     by_source.sort_by_key(|&word| translation.links[word].source.start);
-    let mut words = Words { links: &translation.links, by_source, owners: vec![None; translation.links.len()] };
+    let mut words = Words {
+        text: &translation.text,
+        links: &translation.links,
+        by_source,
+        owners: vec![None; translation.links.len()],
+    };
 
     // The tags around the present one, each with its words.
     let mut around: Vec<(usize, Range<usize>)> = Vec::new();
     let mut inside_parts = Vec::new();
-    for (index, tag) in tags.iter().enumerate() {
+    // After a first model, on the way through English, the tags are in another order.
+    let mut in_order: Vec<(usize, &Tag)> = tags.iter().enumerate().collect();
+    in_order.sort_by_key(|(_, tag)| tag.range.start);
+    for (index, tag) in in_order {
         let part = parts.partition_point(|part| part.source.end <= tag.range.start);
         let estimate = estimate(tag.range.start, part, parts);
         placed[index].range = match tag.kind {
@@ -28,13 +36,16 @@ pub fn place(tags: &[Tag], translation: &Linked, parts: &[Link]) -> Vec<Tag> {
                 around.push((index, own.clone()));
                 words.bytes(own)
             }
-            TagKind::Object => {
+            TagKind::Object | TagKind::Number(_) => {
                 let own = words
                     .near(&tag.range)
                     .map(|word| &words.links[word])
                     .find(|link| link.source == tag.range && &translation.text[link.target.clone()] == OBJECT);
-                own.map_or(estimate..estimate, |link| link.target.clone())
+                // Reading the translation back then shows that it is lost.
+                placed[index].kind = if own.is_some() { tag.kind } else { TagKind::Dropped };
+                own.map_or(0..0, |link| link.target.clone())
             }
+            TagKind::Dropped => 0..0,
             _ if parts.get(part).is_some_and(|part| part.source.start < tag.range.end) => {
                 inside_parts.push((part, index, estimate));
                 continue;
@@ -58,6 +69,7 @@ fn estimate(offset: usize, part: usize, parts: &[Link]) -> usize {
 }
 
 struct Words<'a> {
+    text: &'a str,
     links: &'a [Link],
     by_source: Vec<usize>,
     /// The innermost tag around each.
@@ -69,6 +81,10 @@ fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
 }
 
 impl Words<'_> {
+    fn word(&self, index: usize) -> &str {
+        &self.text[self.links[index].target.clone()]
+    }
+
     /// The words that came of some of the source.
     fn near(&self, source: &Range<usize>) -> impl Iterator<Item = usize> {
         let first = self.by_source.partition_point(|&word| self.links[word].source.start < source.start);
@@ -88,12 +104,16 @@ impl Words<'_> {
         parent: Option<usize>,
         room: Range<usize>,
     ) -> Range<usize> {
-        let is_free = |word: &usize| room.contains(word) && self.owners[*word] == parent;
+        // An object from outside of the tag may be a link of its own.
+        let is_stranger = |word: usize| self.word(word) == OBJECT && !overlap(&self.links[word].source, source);
+        let is_free = |word: &usize| room.contains(word) && self.owners[*word] == parent && !is_stranger(*word);
+        let is_word = |word: &usize| self.word(*word).contains(char::is_alphanumeric) || self.word(*word) == OBJECT;
         let own: Vec<usize> = self.near(source).filter(is_free).collect();
-        let Some((&first, &last)) = own.iter().min().zip(own.iter().max()) else {
+        let Some((&first, &last)) = own.iter().min().zip(own.iter().max()).filter(|_| own.iter().any(is_word)) else {
             // No word came of it, so it takes the free one nearest to where it should be.
             let middle = self.links.partition_point(|link| link.target.end <= estimate).clamp(room.start, room.end);
-            let nearest = (0..8).flat_map(|step| [middle + step, middle.wrapping_sub(step + 1)]).find(is_free);
+            let nearest =
+                (0..8).flat_map(|step| [middle + step, middle.wrapping_sub(step + 1)]).filter(is_free).find(is_word);
             return nearest.map_or(room.start..room.start, |word| word..word + 1);
         };
         let (mut best, mut present) = ((0, first..first), (0, first));
@@ -120,8 +140,17 @@ impl Words<'_> {
 /// Gives the breaks and marks of one part, each a tag's index and its estimate, gaps in order.
 fn share_out(tags: &[(usize, usize, usize)], part: &Range<usize>, words: &Words<'_>, placed: &mut [Tag]) {
     let first = words.links.partition_point(|link| link.target.start < part.start);
-    let own = words.links[first..].windows(2).take_while(|pair| pair[1].target.end <= part.end);
-    let mut gaps: Vec<Range<usize>> = own.map(|pair| pair[0].target.end..pair[1].target.start).collect();
+    let count = words.links[first..].partition_point(|link| link.target.end <= part.end);
+    let has_breaks = tags.iter().any(|tag| placed[tag.1].kind == TagKind::Break);
+    // French sets some punctuation off by a space, and a tag cannot reach from one cue into the next.
+    let may_part = |&next: &usize| {
+        let is_in_tag = words.owners[next - 1].is_some() && words.owners[next].is_some();
+        !(words.word(next).starts_with(['?', '!', ':', ';', '»', '%'])
+            || words.word(next - 1) == "«"
+            || (has_breaks && is_in_tag))
+    };
+    let gap = |next: usize| words.links[next - 1].target.end..words.links[next].target.start;
+    let mut gaps: Vec<Range<usize>> = (first + 1..first + count).filter(may_part).map(gap).collect();
     // Only a script without spaces is broken where it has none.
     if gaps.iter().any(|gap| !gap.is_empty()) || gaps.len() < 4 {
         gaps.retain(|gap| !gap.is_empty());

@@ -6,7 +6,7 @@ use whatlang::{Detector, Lang};
 use crate::{pool::Pool, tasks::languages::short_code};
 
 /// More makes the answer no surer.
-const SAMPLE_CHARACTERS: usize = 2000;
+pub const SAMPLE_CHARACTERS: usize = 2000;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Detected {

@@ -9,10 +9,10 @@ use super::{
     App, State,
     refusal::{Answer, Refusal},
 };
+use crate::document::Format;
 
 /// How long a page waits for typing to pause.
 const TYPING_MILLISECONDS: u32 = 500;
-const FILE_ENDINGS: [&str; 10] = [".txt", ".html", ".htm", ".xhtml", ".md", ".markdown", ".srt", ".vtt", ".po", ".pot"];
 
 pub async fn languages(app: State) -> Json<Value> {
     Json(json!(app.pool.languages()))
@@ -29,7 +29,7 @@ pub async fn settings(app: State) -> Json<Value> {
         "keyRequired": has_keys,
         "suggestions": false,
         "filesTranslation": true,
-        "supportedFilesFormat": FILE_ENDINGS,
+        "supportedFilesFormat": Format::ENDINGS.map(|(ending, _)| format!(".{ending}")),
         "language": { "source": language(source), "target": language(target) },
     }))
 }

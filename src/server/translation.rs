@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     App, State, access,
-    detection::{Detected, sample},
+    detection::{Detected, SAMPLE_CHARACTERS, sample},
     fields::Fields,
     refusal::{Answer, Refusal},
 };
@@ -102,11 +102,20 @@ fn too_many(most: usize) -> Error {
     Error::Input(format!("Invalid request: request exceeds text limit ({most} sentences)"))
 }
 
-/// The count is near enough for a limit, and far quicker than the one that needs tokens.
-fn check_sentences(documents: &[Document], most: usize) -> Result<()> {
-    let passages = documents.iter().flat_map(Document::prose);
-    let all = passages.flat_map(|prose| prose.text.split('\t')).flat_map(|run| sentences("en", run));
-    all.filter(|sentence| !sentence.trim().is_empty()).nth(most).map_or(Ok(()), |_| Err(too_many(most)))
+/// Refuses too many sentences, by a count that is near enough for a limit and far quicker than the one
+/// that needs tokens. Returns some of the text, to detect its language by.
+fn survey(documents: &[Document], most: usize) -> Result<String> {
+    let (mut count, mut start) = (0, Vec::new());
+    for text in documents.iter().flat_map(Document::prose) {
+        let all =
+            text.split(['\t', '\n', '|']).filter(|run| !run.trim().is_empty()).flat_map(|run| sentences("en", run));
+        count += all.filter(|sentence| !sentence.trim().is_empty()).count();
+        if count > most {
+            return Err(too_many(most));
+        }
+        start.extend((start.len() < SAMPLE_CHARACTERS).then_some(text));
+    }
+    Ok(sample(start.iter().map(String::as_str)))
 }
 
 impl App {
@@ -119,16 +128,14 @@ impl App {
     ) -> Answer<(Vec<Generated>, Option<Detected>)> {
         let places = (1 + bytes / BYTES_A_PLACE).min(self.settings.max_queue.max(1) as usize);
         let _places = self.queue.try_acquire_many(places as u32).map_err(|_| Refusal::busy("The queue is full"))?;
-        let most = self.settings.max_sentences;
+        let (most, is_auto) = (self.settings.max_sentences, order.from.eq_ignore_ascii_case("auto"));
         let checked = move || {
             let documents = parse()?;
-            if bytes > most {
-                check_sentences(&documents, most)?;
-            }
-            Ok(documents)
+            let sample = if bytes > most || is_auto { survey(&documents, most)? } else { String::new() };
+            Ok((documents, sample))
         };
-        let documents = self.pool.handle_text(bytes, checked).await?;
-        let detected = order.from.eq_ignore_ascii_case("auto").then(|| self.detect_source(&documents, &order.to));
+        let (documents, sample) = self.pool.handle_text(bytes, checked).await?;
+        let detected = is_auto.then(|| self.detect_source(&sample, &order.to));
         if let Some(detected) = &detected {
             order.from = detected.foreign.unwrap_or(&detected.language).into();
         }
@@ -136,12 +143,11 @@ impl App {
     }
 
     /// Text that is sent to be translated is most likely in a language that it can be translated from.
-    fn detect_source(&self, documents: &[Document], target: &str) -> Detected {
+    fn detect_source(&self, sample: &str, target: &str) -> Detected {
         let (languages, target) = (self.pool.languages(), self.pool.language(target).map(|target| &target.code));
         let sources = languages.iter().filter(|it| target.is_some_and(|to| it.code != *to && it.targets.contains(to)));
         let mut likely: Vec<&str> = sources.map(|language| language.code.as_str()).collect();
         likely.extend(likely.is_empty().then_some(languages[0].code.as_str()));
-        let texts = documents.iter().flat_map(Document::prose).map(|prose| prose.text.as_str());
-        self.detection.detect(&sample(texts), &likely)
+        self.detection.detect(sample, &likely)
     }
 }

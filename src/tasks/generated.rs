@@ -63,21 +63,51 @@ pub struct Doubt {
 impl Generated {
     /// One result of several parts' results, with a line for each.
     pub(super) fn combine(parts: &[&Self]) -> Self {
-        let alternatives = parts.iter().map(|part| part.alternatives.len()).max().unwrap_or(0);
-        let at_rank = |rank: usize| {
-            let parts: Vec<&Self> = parts
-                .iter()
-                .map(|&part| rank.checked_sub(1).and_then(|i| part.alternatives.get(i)).unwrap_or(part))
-                .collect();
-            let scores = parts.iter().filter_map(|part| part.score).map(|score| score / parts.len() as f32);
-            Self {
-                text: parts.iter().map(|part| part.text.as_str()).collect::<Vec<_>>().join("\n"),
-                output_ids: parts.iter().flat_map(|part| &part.output_ids).copied().collect(),
-                score: scores.reduce(|sum, score| sum + score),
-                hit_limit: parts.iter().any(|part| part.hit_limit),
-                ..Self::default()
-            }
-        };
-        Self { alternatives: (1..=alternatives).map(at_rank).collect(), ..at_rank(0) }
+        let mut tally = Tally::default();
+        parts.iter().for_each(|part| tally.add(part));
+        let text = |rank| parts.iter().map(|part| part.at_rank(rank).text.as_str()).collect::<Vec<_>>().join("\n");
+        tally.finish((0..).map(text))
+    }
+
+    /// The alternative of this rank, from one, or else the best.
+    fn at_rank(&self, rank: usize) -> &Self {
+        rank.checked_sub(1).and_then(|index| self.alternatives.get(index)).unwrap_or(self)
+    }
+}
+
+/// The ids and the scores of several parts, added up.
+pub(super) struct Tally {
+    /// The best result and then the alternatives, each with the sum of its scores.
+    ranks: Vec<(Generated, Option<f64>)>,
+    parts: usize,
+}
+
+impl Default for Tally {
+    fn default() -> Self {
+        Self { ranks: vec![Default::default()], parts: 0 }
+    }
+}
+
+impl Tally {
+    pub fn add(&mut self, part: &Generated) {
+        while self.ranks.len() <= part.alternatives.len() {
+            self.ranks.push(self.ranks[0].clone());
+        }
+        for (rank, (all, sum)) in self.ranks.iter_mut().enumerate() {
+            let part = part.at_rank(rank);
+            all.output_ids.extend(&part.output_ids);
+            all.hit_limit |= part.hit_limit;
+            *sum = part.score.map(|score| sum.unwrap_or(0.0) + f64::from(score)).or(*sum);
+        }
+        self.parts += 1;
+    }
+
+    /// Takes a text for each rank.
+    pub fn finish(self, texts: impl Iterator<Item = String>) -> Generated {
+        let mean = |sum: f64| (sum / self.parts as f64) as f32;
+        let mut ranks =
+            self.ranks.into_iter().zip(texts).map(|((all, sum), text)| Generated { text, score: sum.map(mean), ..all });
+        let best = ranks.next().unwrap_or_default();
+        Generated { alternatives: ranks.collect(), ..best }
     }
 }

@@ -33,6 +33,12 @@ pub fn short_code(code: &str) -> &str {
     language(primary).and_then(|language| language.to_639_1()).unwrap_or(primary)
 }
 
+/// A code as documents state it: `fr` for `fra_Latn`, and `zh-Hant` for `zho_Hant`. A group has none.
+fn language_tag(code: &str) -> Option<String> {
+    let (short, script) = (short_code(code), ["Hans", "Hant"].into_iter().find(|script| code.ends_with(script)));
+    language(short).map(|_| [short].into_iter().chain(script).collect::<Vec<_>>().join("-"))
+}
+
 /// The tokens of the source's language and the target's, among a model's own.
 pub fn language_tokens(model: &str, options: &Options, known: &[(String, u32)]) -> Result<[u32; 2]> {
     let codes: Vec<&str> = known.iter().map(|(code, _)| code.as_str()).collect();
@@ -74,6 +80,14 @@ impl Languages {
     /// The source's two-letter code, by whose rules sentences are found.
     pub fn source(&self) -> &str {
         self.from.as_deref().map_or("en", short_code)
+    }
+
+    pub fn source_tag(&self) -> Option<String> {
+        self.from.as_deref().and_then(language_tag)
+    }
+
+    pub fn target_tag(&self) -> Option<String> {
+        self.to.as_deref().and_then(language_tag)
     }
 
     /// Whether the target puts a space between sentences.

@@ -2,10 +2,14 @@
 
 mod alignment;
 mod attempt;
+pub(crate) mod batch;
 pub(crate) mod blueprint;
 mod chat;
 mod decoding;
+mod document_job;
 mod embedder;
+#[cfg(test)]
+mod garbled;
 mod generated;
 mod generator;
 pub(crate) mod handling;
@@ -15,12 +19,12 @@ pub(crate) mod languages;
 pub(crate) mod loading;
 mod mask_filler;
 mod options;
-pub(crate) mod parted;
 mod queue;
 mod reading;
 pub(crate) mod runner;
 mod scorer;
 mod search_options;
+mod segment_job;
 mod sentence_job;
 pub(crate) mod stats;
 mod summarizer;

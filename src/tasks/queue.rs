@@ -1,60 +1,53 @@
-//! Documents in flight, which come out in the order that they went in.
-
-use std::collections::VecDeque;
+//! Drives a batch of documents through one engine.
 
 use super::{
     Generated,
+    batch::Batch,
     decoding::Decoding,
-    handling::{Handling, Questions},
-    parted::Parted,
+    handling::{Handling, Leg},
     runner::Runner,
 };
 use crate::{Result, document::Document, engine::SOLE_OWNER};
 
-/// Bounds the memory for documents that wait behind a slow one.
-const MOST_WAITING_BYTES: usize = 4 << 20;
-
-/// A document, or an error to be reported in its turn.
-type Waiting = Result<(Document, Parted)>;
-
-fn bytes(waiting: &Waiting) -> usize {
-    size_of::<Waiting>() + waiting.as_ref().map_or(0, |(document, _)| document.source().len())
-}
-
 pub struct Queue<'a> {
     decoding: &'a mut Decoding,
-    handling: &'a Handling,
-    documents: VecDeque<Waiting>,
-    bytes: usize,
-    questions: Questions,
+    batch: Batch,
     runner: Runner,
 }
 
 impl<'a> Queue<'a> {
-    pub fn new(decoding: &'a mut Decoding, handling: &'a Handling) -> Self {
+    pub fn new(decoding: &'a mut Decoding, handling: &Handling) -> Self {
         // An earlier call may have failed with sentences in flight.
         decoding.engine.cancel(SOLE_OWNER);
-        let (documents, questions) = Default::default();
-        Self { decoding, handling, documents, bytes: 0, questions, runner: Runner::new(SOLE_OWNER) }
+        Self { decoding, batch: Batch::new(vec![Leg::new(handling.clone())]), runner: Runner::new(SOLE_OWNER) }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.documents.is_empty()
+        self.batch.is_empty()
+    }
+
+    fn wants_sentences(&self) -> bool {
+        self.runner.unfinished() < self.decoding.engine.lookahead()
     }
 
     /// Whether to read more input.
     pub fn has_room(&self) -> bool {
-        self.bytes < MOST_WAITING_BYTES && self.runner.unfinished() < self.decoding.engine.lookahead()
+        self.batch.has_room() && self.wants_sentences()
     }
 
     pub fn push(&mut self, document: Result<Document>) {
-        let waiting = document.and_then(|document| {
-            let parted = self.handling.take_apart(document.prose(), &mut self.questions)?;
-            Ok((document, parted))
-        });
-        self.questions.fresh.drain(..).for_each(|question| self.runner.ask(question, self.decoding));
-        self.bytes += bytes(&waiting);
-        self.documents.push_back(waiting);
+        self.batch.push(document.as_ref().map_err(Clone::clone));
+        self.feed();
+    }
+
+    /// Hands the engine the questions that there are, and starts segments for as long as it wants more.
+    fn feed(&mut self) {
+        loop {
+            self.batch.route[0].fresh.drain(..).for_each(|question| self.runner.ask(question, self.decoding));
+            if !(self.wants_sentences() && self.batch.start_segment()) {
+                return;
+            }
+        }
     }
 
     /// Blocks for one submission, if there is any work.
@@ -62,14 +55,13 @@ impl<'a> Queue<'a> {
         if self.runner.unfinished() > 0 {
             self.runner.answer(&mut self.decoding.engine.advance()?, self.decoding);
         }
+        self.batch.advance();
+        self.feed();
         Ok(())
     }
 
     /// The oldest document, if it is finished.
     pub fn pop(&mut self) -> Option<Result<Generated>> {
-        let is_finished = |waiting: &mut Waiting| waiting.as_ref().map_or(true, |(_, parted)| parted.is_answered());
-        let waiting = self.documents.pop_front_if(is_finished)?;
-        self.bytes -= bytes(&waiting);
-        Some(waiting.and_then(|(document, parted)| parted.put_together(&document)))
+        self.batch.pop()
     }
 }

@@ -1,5 +1,5 @@
 //! One sentence's way through the model: a first try, a second under constraints if that looks wrong,
-//! translation around any span that was lost in both, and word alignment where it is needed.
+//! translation in pieces if both lost a span or ran away, and word alignment where it is needed.
 
 use std::{collections::VecDeque, ops::Range, sync::Arc};
 
@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Result,
     engine::Decoded,
-    prose::{Assembly, Input, Linked, Sentence, shifted},
+    prose::{Assembly, Input, Linked, Sentence, longest_translation, shifted, width},
     text::{cut_to_fit, place},
 };
 
@@ -71,6 +71,7 @@ pub struct SentenceJob {
     stage: Stage,
     /// A translation of the whole that looked too short, while its halves are tried.
     short: Option<Attempt>,
+    has_run_away: bool,
     doubts: Vec<String>,
 }
 
@@ -85,6 +86,7 @@ impl SentenceJob {
             present: None,
             stage: Stage::First,
             short: None,
+            has_run_away: false,
             doubts: Vec::new(),
         }
     }
@@ -118,19 +120,25 @@ impl SentenceJob {
         let input = Input::new(
             &part,
             usize::from(after.is_some_and(|faults| faults.lost_spans + faults.doubled_spans > 0)),
+            self.task.languages.source(),
             &self.task.tokenizer,
         );
         let ids = self.task.encode(&self.wanted.prefix, &input.text)?;
         let (mut request, has_prefix) =
             decoding.order_for(&self.task, "the sentence", ids, self.wanted.is_first && self.finished.is_empty())?;
-        if after.is_some_and(|faults| faults.loops) {
+        self.has_run_away |= after.is_some_and(|faults| faults.runs_away);
+        let longest =
+            (!has_prefix && request.min_tokens <= 1).then(|| longest_translation(&input.text, self.has_run_away));
+        // No token is shorter than a character, so a result that runs away can be stopped early.
+        request.max_tokens = longest.map_or(request.max_tokens, |longest| request.max_tokens.min(longest + 1));
+        if after.is_some_and(|faults| faults.loops || faults.runs_away) {
             request.ngram = BANNED_NGRAM;
         }
         if after.is_some_and(|faults| faults.is_empty) {
             request.min_tokens = request.min_tokens.max(1 + input.words.len() / 2).min(request.max_tokens);
         }
         let (result, faults) = Default::default();
-        self.present = Some(Attempt { part, input, request: request.clone(), result, faults });
+        self.present = Some(Attempt { part, input, request: request.clone(), longest, result, faults });
         Ok(Next::Ask((request, has_prefix)))
     }
 
@@ -165,7 +173,13 @@ impl SentenceJob {
         let best =
             first.into_iter().chain([present]).min_by_key(|attempt| attempt.faults.clone()).expect("there is one");
         if best.faults.lost_spans > 0 {
-            return self.go_around(decoding, &best.part);
+            let doubt = "the model lost a protected span, so the text around it was translated in pieces";
+            return self.try_pieces(decoding, pieces(&best.part, |_| false), doubt);
+        }
+        let clauses = best.faults.runs_away.then(|| pieces(&best.part, ends_clause));
+        if let Some(clauses) = clauses.filter(|clauses| clauses.len() > 1) {
+            let doubt = "the translation was far longer than its source, so the text was translated in pieces";
+            return self.try_pieces(decoding, clauses, doubt);
         }
         let text = &self.wanted.sentence.text;
         if best.part.text == *text && best.is_short() {
@@ -183,7 +197,7 @@ impl SentenceJob {
     fn settle(&mut self, decoding: &Decoding, best: Attempt) -> Result<Next> {
         self.stage = Stage::Aligning;
         self.doubts.extend(best.doubts());
-        if !best.faults.is_empty && (self.wanted.alignment || best.input.needs_alignment()) {
+        if !best.is_useless() && (self.wanted.alignment || best.input.needs_alignment()) {
             let order = decoding.order_alignment(&best.request, &best.result.output_ids);
             self.present = Some(best);
             return Ok(Next::Ask(order));
@@ -191,18 +205,17 @@ impl SentenceJob {
         self.accept(decoding, best, None)
     }
 
-    fn go_around(&mut self, decoding: &Decoding, part: &Sentence) -> Result<Next> {
-        self.doubts.push("the model lost a protected span, so the text around it was translated in pieces".into());
-        let (text, start) = (&self.wanted.sentence.text, self.parts.pop_front().expect("a part is in hand").start);
-        // Punctuation next to a span is copied with it.
-        let words = |gap| place(text, text[shifted(&gap, start)].trim_matches(|c: char| !c.is_alphanumeric()));
-        let pieces = part.gaps().map(words).filter(|gap| text[gap.clone()].contains(char::is_alphabetic));
-        self.parts = pieces.chain(self.parts.drain(..)).collect();
+    /// Replaces the part in hand by some pieces of it.
+    fn try_pieces(&mut self, decoding: &Decoding, pieces: Vec<Range<usize>>, doubt: &str) -> Result<Next> {
+        self.doubts.push(doubt.into());
+        let start = self.parts.pop_front().expect("a part is in hand").start;
+        self.parts = pieces.iter().map(|piece| shifted(piece, start)).chain(self.parts.drain(..)).collect();
         self.start(decoding)
     }
 
     fn accept(&mut self, decoding: &Decoding, attempt: Attempt, aligned: Option<Decoded>) -> Result<Next> {
-        let Attempt { part, input, request, mut result, faults, .. } = attempt;
+        let is_useless = attempt.is_useless();
+        let Attempt { part, input, request, mut result, longest, .. } = attempt;
         let ids = [&request.prompt[1..], &result.output_ids].concat();
         let attention = aligned.map(|aligned| aligned.alignment).unwrap_or_default();
         let alignment = (!attention.is_empty())
@@ -214,15 +227,17 @@ impl SentenceJob {
                 alignment.and_then(|alignment| alignment.source_of(word)).unwrap_or(0..part.text.len())
             })
         };
-        // An untranslated sentence is better than a lost one.
-        let best = if faults.is_empty {
+        // An untranslated sentence is better than a lost or an invented one.
+        let best = if is_useless {
+            result.hit_limit = false;
             Assembly::new(&part, &[], false).finish()
         } else {
             restore(&result.text, alignment.as_ref())
         };
-        result
-            .alternatives
-            .retain(|other| input.lost_and_doubled(&other.text)[0] == 0 && !other.text.trim().is_empty());
+        result.alternatives.retain(|Generated { text, .. }| {
+            let is_invented = longest.is_some_and(|longest| width(text) > longest);
+            input.lost_and_doubled(text)[0] == 0 && !text.trim().is_empty() && !is_invented
+        });
         let ranks =
             [best].into_iter().chain(result.alternatives.iter().map(|other| restore(&other.text, None))).collect();
         self.finished.push((self.parts.pop_front().expect("a part is in hand"), result, ranks));
@@ -244,4 +259,16 @@ impl SentenceJob {
             doubts: std::mem::take(&mut self.doubts),
         }
     }
+}
+
+fn ends_clause(c: char) -> bool {
+    matches!(c, ',' | ';' | ':' | '/' | '(' | ')' | '·' | '•' | '–' | '—' | '，' | '、')
+}
+
+/// The words between a sentence's spans, and between the characters that it is `cut_at`. Punctuation
+/// at a piece's ends is copied.
+fn pieces(sentence: &Sentence, cut_at: fn(char) -> bool) -> Vec<Range<usize>> {
+    let all = sentence.gaps().flat_map(|gap| sentence.text[gap].split(cut_at));
+    let words = all.map(|piece| place(&sentence.text, piece.trim_matches(|c: char| !c.is_alphanumeric())));
+    words.filter(|piece| sentence.part(piece).has_words()).collect()
 }

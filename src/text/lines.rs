@@ -31,6 +31,7 @@ pub struct Lines<R> {
     text: String,
     start: usize,
     number: usize,
+    longest_line: usize,
     has_bom: Option<bool>,
     /// Set once nothing more will be decoded.
     end: Option<Result<()>>,
@@ -48,13 +49,15 @@ impl<R: BufRead> Lines<R> {
             text: String::new(),
             start: 0,
             number: 0,
+            longest_line: MAX_LINE_BYTES,
             has_bom: None,
             end: None,
         })
     }
 
-    /// All of the text, with its byte order mark and its line endings.
-    pub fn whole(self, most_bytes: usize) -> Result<String> {
+    /// All of the text, with its byte order mark and its line endings. It may be all one line.
+    pub fn whole(mut self, most_bytes: usize) -> Result<String> {
+        self.longest_line = most_bytes;
         let mut text = String::new();
         for line in self {
             let line = line?;
@@ -97,11 +100,11 @@ impl<R: BufRead> Lines<R> {
         let length = loop {
             let rest = &self.text[self.start..];
             let newline = rest[searched..].find('\n').map(|at| searched + at + 1);
-            if newline.unwrap_or(rest.len()) > MAX_LINE_BYTES {
+            if newline.unwrap_or(rest.len()) > self.longest_line {
                 return Err(Error::Input(format!(
                     "line {} is longer than {} MiB",
                     self.number + 1,
-                    MAX_LINE_BYTES >> 20
+                    self.longest_line >> 20
                 )));
             }
             match (newline, &self.end) {

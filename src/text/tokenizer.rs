@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, path::Path};
 
-use super::{sentencepiece::WORD_START, tokenizer_json::DEFUSER};
+use super::{sentencepiece::WORD_START, spelling::Characters, tokenizer_json::DEFUSER};
 use crate::{
     Error, Result,
     checkpoint::{Checkpoint, Config},
@@ -56,6 +56,7 @@ pub struct Tokenizer {
     pub(crate) languages: Vec<(String, u32)>,
     /// Whether the source's language follows the frame. It usually leads it.
     pub(crate) language_last: bool,
+    pub(super) characters: Characters,
 }
 
 impl Tokenizer {

@@ -40,10 +40,11 @@ impl Tokenizer {
     }
 
     pub(super) fn bare(source: Cutter, joining: Joining) -> Self {
-        let (controls, languages, frame) = Default::default();
+        let (controls, languages, frame, characters) = Default::default();
         Self {
             source,
             target: None,
+            characters,
             joining,
             controls,
             has_tags: false,

@@ -87,7 +87,7 @@ fn html_keeps_its_markup() {
             "<p>see <img src=a alt='it' title=so> here<br>now<!-- c -->",
             "<p>SEE <img src=a alt='IT' title=\"SO\"> HERE<br>NOW<!-- c -->",
         ),
-        ("<a href=x title=\"go\"><i class=icon></i> home</a>", "<a href=x title=\"GO\"><i class=icon></i>HOME</a>"),
+        ("<a href=x title=\"go\"><i class=icon></i> home</a>", "<a href=x title=\"GO\"><i class=icon></i> HOME</a>"),
         (
             "run <code>a <b>b</b></code> or <span translate=no>c</span>.",
             "RUN <code>a <b>b</b></code> OR <span translate=no>c</span>.",

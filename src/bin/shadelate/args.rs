@@ -23,7 +23,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Translate text, HTML, Markdown, subtitles or gettext catalogues
+    /// Translate text, HTML, Markdown, subtitles, gettext catalogues or JSON strings
     #[command(after_help = "Examples:
   echo 'The door is open.' | shadelate translate --from en --to fr
   shadelate translate book.txt --from en --to de -o buch.txt
@@ -193,7 +193,7 @@ pub struct TranslateArgs {
     /// Write to this file, or each input to its own file in this folder
     #[arg(short, long, value_name = "PATH")]
     pub output: Option<PathBuf>,
-    /// text, paragraphs, html, markdown, srt, vtt or po [default: by the file's ending, else text]
+    /// text, paragraphs, html, markdown, mdx, srt, vtt, po or json [default: by the file's ending]
     #[arg(long, conflicts_with = "raw")]
     pub format: Option<Format>,
     #[command(flatten)]

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use shadelate::{
     Error, Generated, Options, Translator,
-    document::{Document, Format},
+    document::{Anchors, Document, Format, MAX_DOCUMENT_BYTES},
     text::{Line, Lines},
 };
 
@@ -30,7 +30,7 @@ type Origin = (usize, Option<Line>);
 pub fn run(args: &TranslateArgs) -> Result<()> {
     let (options, encoding) = (args.translator.options(), args.io.encoding.clone());
     Lines::new(io::empty(), &encoding)?;
-    let sources: Arc<[Source]> = files::list(args, options.raw)?.into();
+    let sources: Arc<[Source]> = files::list(args, &options)?.into();
     let options = args.terms.added_to(options, &encoding)?;
     let mut translator = Translator::with_options(&Options { alignment: args.io.json, ..options })?;
     report::loaded(&translator.stats());
@@ -50,11 +50,22 @@ pub fn run(args: &TranslateArgs) -> Result<()> {
         ends_line: None,
     };
 
-    let all = Arc::clone(&sources);
-    let items = (0..all.len()).flat_map(move |index| read(index, &all[index], &encoding));
+    let (all, anchors) = (Arc::clone(&sources), Arc::new(anchors(&sources, &encoding)));
+    let items = (0..all.len()).flat_map(move |index| read(index, &all[index], &encoding, &anchors));
     let work = translator.translate_stream(items, |origin, translation| writer.take(origin, translation));
     writer.finish(work)?;
     report::finished(translator.stats(), &args.io)
+}
+
+/// What the pages' links to each other point at. A page that cannot be read is reported in its turn.
+fn anchors(sources: &[Source], encoding: &str) -> Anchors {
+    let mut anchors = Anchors::default();
+    let pages = sources.iter().filter(|source| matches!(source.format, Format::Markdown | Format::Mdx | Format::Html));
+    for path in pages.filter_map(|page| page.path.as_ref()).filter(|path| path.is_file()) {
+        let lines = File::open(path).ok().and_then(|file| Lines::new(BufReader::new(file), encoding).ok());
+        anchors.add_links_of(&lines.and_then(|lines| lines.whole(MAX_DOCUMENT_BYTES).ok()).unwrap_or_default());
+    }
+    anchors
 }
 
 /// Plain text comes a line at a time, and any other format whole. An empty file is one document.
@@ -62,6 +73,7 @@ fn read(
     index: usize,
     source: &Source,
     encoding: &str,
+    anchors: &Arc<Anchors>,
 ) -> Box<dyn Iterator<Item = (Origin, Result<Document, Error>)> + Send> {
     let reader: Result<Box<dyn BufRead + Send>, _> = match &source.path {
         None => Ok(Box::new(BufReader::new(io::stdin()))),
@@ -71,7 +83,8 @@ fn read(
     };
     let whole = |document| Box::new([((index, None), document)].into_iter());
     if source.format != Format::Text || (source.bytes == 0 && source.target.is_some()) {
-        return whole(reader.and_then(|reader| Document::read(reader, encoding, source.format)));
+        let document = reader.and_then(|reader| Document::read(reader, encoding, source.format));
+        return whole(document.map(|document| document.linked_by(Arc::clone(anchors))));
     }
     match reader.and_then(|reader| Lines::new(reader, encoding)) {
         Ok(lines) => Box::new(lines.map(move |line| ((index, line.clone().ok()), line.map(|line| line.text.into())))),
@@ -132,6 +145,7 @@ impl Writer<'_> {
         let text = match (self.json, line) {
             (true, _) => report::json(&translation)?,
             (false, Some(line)) => format!("{lead}{}{}", report::plain(&translation), line.ending),
+            (false, None) if lead.is_empty() => translation.text,
             (false, None) => format!("{lead}{}", translation.text),
         };
         self.ends_line = Some(text.ends_with('\n'));

@@ -1,0 +1,80 @@
+//! Keeps links to headings working. A heading's id comes from its words, so a translated heading that
+//! something links to is given its old id as an anchor.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    ops::Range,
+    sync::LazyLock,
+};
+
+use percent_encoding::percent_decode_str;
+use regex::Regex;
+use unicode_normalization::UnicodeNormalization;
+
+use crate::document::layout::Amendment;
+
+/// The ids that a site's links point at, such as `setup` of `guide.md#setup`.
+#[derive(Debug, Clone, Default)]
+pub struct Anchors {
+    /// By their letters and digits, since each tool makes its ids in its own way.
+    ids: HashMap<String, BTreeSet<String>>,
+}
+
+/// More spellings of one id than there are tools are no ids of headings.
+const MOST_SPELLINGS: usize = 4;
+
+fn letters(text: &str) -> String {
+    text.nfkd().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+impl Anchors {
+    /// Adds the links that one page has to the others.
+    pub fn add_links_of(&mut self, page: &str) {
+        self.add(page, false);
+    }
+
+    fn add(&mut self, page: &str, own_too: bool) {
+        static LINK: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#"(\]: |[("'<]|[^\s("'<#]+)#([\w%.-]*[\w-])"#).expect("it is valid"));
+        for (_, [path, id]) in LINK.captures_iter(page).map(|found| found.extract()) {
+            let is_own = ["]: ", "(", "\"", "'", "<"].contains(&path);
+            let id = percent_decode_str(id).decode_utf8_lossy();
+            let is_plain = !id.contains(|c: char| c.is_whitespace() || "\"'<>&{}|\\".contains(c));
+            if is_plain && (own_too || !is_own) && !path.contains("://") && !path.ends_with(['{', '&']) {
+                let spellings = self.ids.entry(letters(&id)).or_default();
+                spellings.extend((spellings.len() < MOST_SPELLINGS).then(|| id.into_owned()));
+            }
+        }
+    }
+}
+
+pub struct Heading {
+    /// From its start to the end of its words.
+    pub range: Range<usize>,
+    pub text: String,
+}
+
+pub fn amendments(source: &str, headings: &[Heading], from_elsewhere: Option<&Anchors>) -> Vec<Amendment> {
+    static STATED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"(?:\s(?:id|name)=["']|\{(?:/\*|:)? *#)([\w.-]+)"#).expect("it is valid"));
+    if headings.is_empty() {
+        return Vec::new();
+    }
+    let stated: HashSet<&str> = STATED.captures_iter(source).map(|found| found.extract::<1>().1[0]).collect();
+    let (mut own, mut seen) = (Anchors::default(), HashMap::new());
+    own.add(source, true);
+    let amendment = |Heading { range, text }: &Heading| {
+        // The second heading of a name has a 1 after its id.
+        let earlier = *seen.entry(letters(text)).and_modify(|count| *count += 1).or_insert(0);
+        let key = if earlier == 0 { letters(text) } else { format!("{}{earlier}", letters(text)) };
+        let linked = [Some(&own), from_elsewhere].into_iter().flatten().filter_map(|anchors| anchors.ids.get(&key));
+        let ids: BTreeSet<&String> = linked.flatten().filter(|id| !stated.contains(id.as_str())).collect();
+        let text: String = ids.iter().map(|id| format!("<a id=\"{id}\"></a>")).collect();
+        (!text.is_empty()).then_some(Amendment {
+            range: range.end..range.end,
+            text,
+            if_changed_since: Some(range.start),
+        })
+    };
+    headings.iter().filter_map(amendment).collect()
+}

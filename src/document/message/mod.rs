@@ -1,0 +1,165 @@
+//! A program's string: prose with placeholders, tags, and ICU's plurals and selections.
+
+mod accelerator;
+mod icu;
+mod printf;
+
+use std::{ops::Range, sync::LazyLock};
+
+pub use accelerator::{Accelerator, Accelerators};
+pub use printf::{takes_next_argument, with_position};
+use regex::Regex;
+
+use super::{
+    Purpose,
+    collector::Collector,
+    html::text_with_references,
+    layout::Found,
+    plain,
+    strings::{Form, Strings},
+    template::closing_brace,
+    token::{Dialect, Kind, Printf, Syntax},
+};
+
+/// ICU's branches that lie deeper are left as they are.
+const DEEPEST_BRANCH: usize = 16;
+/// A longer string may be cut into segments, which cannot agree on their arguments' positions.
+const LONGEST_REORDERED: usize = 1000;
+
+/// The strings of a catalogue.
+#[derive(Default)]
+pub struct Messages {
+    pub strings: Strings,
+    /// The place of each in the strings' text.
+    list: Vec<(Range<u32>, Dialect)>,
+}
+
+impl Messages {
+    /// Adds a string whose translation replaces `field`.
+    pub fn add(
+        &mut self,
+        text: &str,
+        field: Range<usize>,
+        mut dialect: Dialect,
+        accelerators: Accelerators,
+        form: fn(Option<Accelerator>) -> Form,
+    ) {
+        if dialect.printf == Printf::Positional && (text.len() > LONGEST_REORDERED || icu::has_branches(text)) {
+            dialect.printf = Printf::InOrder;
+        }
+        let (text, accelerator) = accelerators.take_out(text);
+        let range = self.strings.push(&text, field, form(accelerator));
+        self.list.push((range.start as u32..range.end as u32, dialect));
+    }
+
+    pub fn read(self, purpose: &Purpose) -> Found {
+        let mut out = Collector::new(&self.strings.text, Syntax::Verbatim);
+        for (range, dialect) in self.list {
+            let range = range.start as usize..range.end as usize;
+            out.start(purpose.or_verbatim(Syntax::Message(dialect)));
+            if purpose.raw { out.text(range) } else { read(&mut out, range, dialect) }
+        }
+        Found { runs: out.finish(), strings: Some(self.strings), ..Found::default() }
+    }
+}
+
+static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = format!(
+        r#"(?x)
+        {tag} | {directive} | %% | ''
+        # Placeholders of Ruby, Windows, Qt, i18next and Chrome.
+      | %<[a-z_]+>[a-z]? | %[A-Z_][A-Z0-9_]{{2,}}%? | %L?[0-9]+%? | \$t\([^()\n]*\) | \$[A-Za-z_]+\$ | \$[0-9]
+        # A value that a user must type as it stands.
+      | '[a-z][a-z0-9_-]*' | ‘[a-z][a-z0-9_-]*’
+      | [$%']?\{{ | [}}<|\#] | \s*\n\s* | [\ ]{{3,}}"#,
+        tag = plain::TAG,
+        directive = printf::DIRECTIVE,
+    );
+    Regex::new(&pattern).expect("it is valid")
+});
+
+pub fn read(out: &mut Collector<'_>, range: Range<usize>, dialect: Dialect) {
+    read_at_depth(out, range, dialect, 0);
+}
+
+fn read_at_depth(out: &mut Collector<'_>, range: Range<usize>, dialect: Dialect, depth: usize) {
+    let text = &out.source[..range.end];
+    let (mut done, mut next, mut has_open_brace) = (range.start, range.start, false);
+    let has_braces = text[range.clone()].contains('{') || dialect.in_plural;
+    while let Some(found) = MARKUP.find_at(text, next) {
+        let (raw, mut own) = (found.as_str(), found.range());
+        let (before, after) = (&text[range.start..own.start], &text[own.end..]);
+        let touches_words = before.ends_with(char::is_alphanumeric) || after.starts_with(char::is_alphanumeric);
+        next = own.start + raw.chars().next().map_or(1, char::len_utf8);
+        let kind = match raw {
+            _ if raw.len() > 1 && raw.starts_with(['<', '[']) => None,
+            "%%" => Some(Kind::Escaped),
+            "''" if has_braces => Some(Kind::Escaped),
+            "#" if dialect.in_plural => Some(Kind::Number(dialect.count)),
+            "''" | "#" => continue,
+            "}" | "<" | "|" => Some(Kind::Counted),
+            _ if raw.ends_with('{') => {
+                // Once one brace is left open, looking on from each later one would take quadratic time.
+                let end = (!has_open_brace).then(|| closing_brace(text, own.end - 1, range.end)).flatten();
+                has_open_brace = end.is_none();
+                let is_quoted = end.is_some_and(|end| text[end..].starts_with('\''));
+                match end {
+                    _ if raw == "'{" && !is_quoted => continue,
+                    Some(end) => {
+                        let argument = own.end - 1..end;
+                        own.end = end + usize::from(raw == "'{");
+                        Some(argument_kind(out, argument, dialect, depth))
+                    }
+                    None => Some(Kind::Counted),
+                }
+            }
+            _ if raw.starts_with(['\'', '‘']) && touches_words => continue,
+            _ if raw.starts_with('%') && !printf::is_meant(raw, before, after, dialect.printf) => continue,
+            _ if raw.starts_with('%') => {
+                Some(if printf::is_number(raw, dialect) { Kind::Number(dialect.count) } else { Kind::Object })
+            }
+            "\n" if before.ends_with(|c: char| c.is_alphabetic() || c == ',')
+                && after.starts_with(char::is_lowercase) =>
+            {
+                Some(if out.is_fragment { Kind::Space } else { Kind::Wrap })
+            }
+            _ if raw.trim().is_empty() => Some(if out.is_fragment { Kind::Space } else { Kind::Break }),
+            _ => Some(Kind::Object),
+        };
+        text_with_references(out, done..own.start);
+        (done, next) = (own.end, own.end);
+        match kind {
+            Some(kind) => out.push(kind, own),
+            None => plain::tag(out, own, Kind::Object),
+        }
+    }
+    text_with_references(out, done..range.end);
+    if out.is_fragment {
+        // gettext wants a string to start and end with a line break just if its source does.
+        let edges = [text[range.clone()].starts_with('\n'), text.ends_with('\n')];
+        out.block(u8::from(edges[0]) + 2 * u8::from(edges[1]));
+    }
+}
+
+/// What an argument in braces stands for. If it has branches, each becomes a run of its own.
+fn argument_kind(out: &mut Collector<'_>, argument: Range<usize>, dialect: Dialect, depth: usize) -> Kind {
+    if !out.is_fragment && depth < DEEPEST_BRANCH {
+        for (branch, dialect) in icu::branches(out.source, argument.clone(), dialect) {
+            let outer = out.suspend(Syntax::Message(dialect));
+            read_at_depth(out, branch, dialect, depth + 1);
+            out.resume(outer);
+        }
+    }
+    let mut parts = out.source[argument].trim_matches(['{', '}']).split([',', ':']).map(str::trim);
+    match (parts.next().is_some_and(names_a_count), parts.next()) {
+        (true, None | Some("number")) => Kind::Number(dialect.count),
+        _ => Kind::Object,
+    }
+}
+
+fn names_a_count(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["n", "num", "number", "counter", "total"].contains(&name.as_str())
+        || (name.ends_with("count") && !name.ends_with("account") && !name.ends_with("discount"))
+        || name.starts_with("num_")
+}

@@ -1,0 +1,144 @@
+//! One document's way through a model, a few segments at a time, so that its memory stays small.
+
+use std::{collections::VecDeque, ops::Range};
+
+use super::{
+    Doubt, Generated, TranslatedSentence, WordLink, generated::Tally, handling::Leg, segment_job::SegmentJob,
+    sentence_job::Done,
+};
+use crate::{
+    Result,
+    document::{Document, Draft, Layout, Purpose},
+    prose::{Link, Linked},
+};
+
+const REACHED_LIMIT: &str = "reached the output limit (--max-tokens), and may be incomplete";
+/// A document's further doubts are only counted.
+const MOST_DOUBTS: usize = 1000;
+
+pub struct DocumentJob {
+    layout: Layout,
+    /// How many segments have been started, and those of them that are not yet in the drafts.
+    started: usize,
+    open: VecDeque<SegmentJob>,
+    open_weight: usize,
+    last_tag: Option<String>,
+    /// The best translation so far, and then the alternatives.
+    drafts: Vec<Draft>,
+    tally: Tally,
+    /// Each with its place in the source.
+    doubts: Vec<(usize, String)>,
+    more_doubts: usize,
+    /// Only if the alignment is asked for.
+    sentences: Option<Vec<TranslatedSentence>>,
+}
+
+impl DocumentJob {
+    pub fn new(document: &Document, route: &[Leg]) -> Result<Self> {
+        let (first, last) = (&route[0].handling, &route[route.len() - 1].handling);
+        let purpose = Purpose {
+            from: first.task.languages.source_tag(),
+            to: last.task.languages.target_tag(),
+            raw: first.task.raw,
+        };
+        let layout = Layout::new(document, &purpose)?;
+        Ok(Self {
+            doubts: layout.warnings().to_vec(),
+            layout,
+            started: 0,
+            open: VecDeque::new(),
+            open_weight: 0,
+            last_tag: None,
+            drafts: vec![Draft::default()],
+            tally: Tally::default(),
+            more_doubts: 0,
+            sentences: (last.alignment && !purpose.raw).then(Vec::new),
+        })
+    }
+
+    pub fn is_all_started(&self) -> bool {
+        self.started == self.layout.len()
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.is_all_started() && self.open.is_empty()
+    }
+
+    /// About how much memory its open segments hold.
+    pub fn open_weight(&self) -> usize {
+        self.open_weight
+    }
+
+    pub fn source_bytes(&self) -> usize {
+        self.layout.source().len()
+    }
+
+    /// Starts the next segment. Its sentences join the route's questions.
+    pub fn start_segment(&mut self, route: &mut [Leg]) -> Result<()> {
+        let job = SegmentJob::start(self.layout.segment(self.started), self.last_tag.as_deref(), route)?;
+        (self.started, self.last_tag) = (self.started + 1, job.tag().map(str::to_owned));
+        self.open_weight += job.weight();
+        self.open.push_back(job);
+        Ok(())
+    }
+
+    /// Takes the answers that have come, which may lead to more questions.
+    pub fn advance(&mut self, route: &mut [Leg]) -> Result<()> {
+        self.open.iter_mut().try_for_each(|job| job.advance(&self.layout, route))?;
+        while let Some(job) = self.open.pop_front_if(|job| job.written.is_some()) {
+            self.open_weight -= job.weight();
+            self.add(&job);
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, job: &SegmentJob) {
+        let written = job.written.as_deref().unwrap_or_default();
+        while self.drafts.len() < written.len() {
+            self.drafts.push(self.drafts[0].clone());
+        }
+        for (rank, draft) in self.drafts.iter_mut().enumerate() {
+            draft.add(&self.layout, written.get(rank).or(written.first()));
+        }
+        let mut doubts: Vec<&str> = job.doubt().into_iter().collect();
+        for (source, done) in job.sentences() {
+            self.tally.add(&done.generated);
+            self.sentences.iter_mut().for_each(|sentences| sentences.push(describe(source, done)));
+            doubts.extend(
+                done.doubts.iter().map(String::as_str).chain(done.generated.hit_limit.then_some(REACHED_LIMIT)),
+            );
+        }
+        let (place, room) = (self.layout.place_of(&job.segment), MOST_DOUBTS.saturating_sub(self.doubts.len()));
+        self.more_doubts += doubts.len().saturating_sub(room);
+        self.doubts.extend(doubts.into_iter().take(room).map(|doubt| (place, doubt.to_owned())));
+    }
+
+    pub fn finish(mut self) -> Generated {
+        self.doubts.sort_by_key(|(place, _)| *place);
+        if let Some(&(last, _)) = self.doubts.last().filter(|_| self.more_doubts > 0) {
+            self.doubts.push((last, format!("{} more warnings follow this one", self.more_doubts)));
+        }
+        let (source, mut line, mut done) = (self.layout.source(), 1, 0);
+        let doubt = |(place, message)| {
+            line += source[std::mem::replace(&mut done, place)..place].matches('\n').count();
+            Doubt { line, message }
+        };
+        let doubts = self.doubts.into_iter().map(doubt).collect();
+        let texts = self.drafts.into_iter().map(|draft| draft.finish(&self.layout));
+        Generated { doubts, sentences: self.sentences.unwrap_or_default(), ..self.tally.finish(texts) }
+    }
+}
+
+fn describe(source: &str, done: &Done) -> TranslatedSentence {
+    let Linked { text, links } = &done.ranks[0];
+    let characters =
+        |text: &str, bytes: &Range<usize>| text[..bytes.start].chars().count()..text[..bytes.end].chars().count();
+    let link =
+        |link: &Link| WordLink { source: characters(source, &link.source), target: characters(text, &link.target) };
+    TranslatedSentence {
+        source: source.into(),
+        text: text.clone(),
+        score: done.generated.score,
+        alignment: links.iter().map(link).collect(),
+    }
+}
