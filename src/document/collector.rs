@@ -206,7 +206,7 @@ impl<'a> Collector<'a> {
 
 /// Text in pieces that end with a space. A script without spaces is cut at its full stops, or anywhere.
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split_inclusive([' ', '\n', '\t', '。']).flat_map(|mut word| {
+    text.split_inclusive([' ', '\n', '\t', '|', '。']).flat_map(|mut word| {
         let most = if word.is_ascii() { usize::MAX } else { 2 * LONGEST_WORD };
         std::iter::from_fn(move || {
             let (first, rest) = word.split_at(word.floor_char_boundary(most));

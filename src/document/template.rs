@@ -1,11 +1,7 @@
 //! The tags of Liquid, Jinja, Hugo, Handlebars, ERB and PHP. A template is expanded before its page is
 //! parsed, so its tags are masked before ours is.
 
-use std::{
-    collections::{HashMap, HashSet},
-    ops::Range,
-    sync::LazyLock,
-};
+use std::{collections::HashMap, ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
@@ -101,13 +97,13 @@ pub struct Templates<'a> {
     pub closers: Closers<'a>,
     /// No ordinary tag reaches past one of these.
     limits: &'static [&'static str],
-    /// The names of the tags that have an end tag somewhere.
-    paired: Option<HashSet<&'a str>>,
+    /// Where each end tag starts, by its name.
+    end_tags: Option<HashMap<&'a str, Vec<usize>>>,
 }
 
 impl<'a> Templates<'a> {
     pub fn new(source: &'a str, limits: &'static [&'static str]) -> Self {
-        Self { source, closers: Closers::new(source), limits, paired: None }
+        Self { source, closers: Closers::new(source), limits, end_tags: None }
     }
 
     /// All of a page's tags from `start` on.
@@ -140,21 +136,28 @@ impl<'a> Templates<'a> {
             "<?" => !(content.starts_with('=') || content.trim_start_matches("php").trim_start().starts_with("echo")),
             "{{{" => false,
             "{{" => content.starts_with(['#', '/', '^', '!']) || is_control(name) || content.contains(":="),
-            "{%" | "{{<" | "{{%" => content.starts_with('/') || is_control(name) || self.is_paired(name),
+            "{%" | "{{<" | "{{%" => content.starts_with('/') || is_control(name) || !self.end_tags(name).is_empty(),
             _ => true,
         };
-        if decides && holds_no_prose(name) && opener != "{{" {
-            let end_tag = if opener == "{%" { format!("end{name}") } else { format!("/{name}") };
-            end = self.closers.end_of(&end_tag, end).and_then(|at| self.closers.end_of(closer, at)).unwrap_or(end);
+        if decides && holds_no_prose(name) && opener != "{{" && !source[..end].ends_with("/>}}") {
+            let starts = self.end_tags(name);
+            let end_tag = starts.get(starts.partition_point(|&at| at < end)).copied();
+            end = end_tag.and_then(|at| self.closers.end_of(closer, at)).unwrap_or(end);
         }
         Some(Mask { range: start..end, hides: Hidden::Token(if decides { Kind::Break } else { Kind::Object }) })
     }
 
-    fn is_paired(&mut self, name: &str) -> bool {
+    fn end_tags(&mut self, name: &str) -> &[usize] {
         static END_TAG: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"(?:\{%[-+]?\s*end_?|\{\{[<%]\s*/\s*)([A-Za-z0-9_-]+)").expect("it is valid"));
-        let names = || END_TAG.captures_iter(self.source).map(|found| found.extract::<1>().1[0]).collect();
-        self.paired.get_or_insert_with(names).contains(name)
+        let find = || {
+            let mut all = HashMap::<_, Vec<_>>::new();
+            for found in END_TAG.captures_iter(self.source) {
+                all.entry(found.extract::<1>().1[0]).or_default().push(found.get_match().start());
+            }
+            all
+        };
+        self.end_tags.get_or_insert_with(find).get(name).map_or(&[], Vec::as_slice)
     }
 }
 

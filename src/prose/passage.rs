@@ -191,6 +191,6 @@ impl Passage {
 }
 
 /// These part a table's columns or an old Mac's lines, which a model would run together.
-fn is_hard_break(c: char) -> bool {
+pub fn is_hard_break(c: char) -> bool {
     matches!(c, '|' | '\t' | '\r' | '\n' | '\u{b}' | '\u{c}' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }

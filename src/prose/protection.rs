@@ -3,8 +3,9 @@
 use std::{ops::Range, sync::LazyLock};
 
 use regex::Regex;
+use unicode_normalization::char::is_combining_mark;
 
-use super::{Glossary, Prose, TagKind, times::on_the_24_hour_clock, words};
+use super::{Glossary, Prose, TagKind, passage::is_hard_break, times::on_the_24_hour_clock, words};
 use crate::{
     Error, Result,
     text::{Readable, Tokenizer},
@@ -28,28 +29,28 @@ pub enum SpanKind {
     Term(String),
 }
 
-/// Of two that start at one place, the earlier here wins.
+/// Of two that start at one place, the earlier here wins. They are matched in [`in_ascii`]'s text.
 const PATTERNS: &str = r#"(?x)
     \x{fffc}
   # Code, and the quotes of GNU and of TeX.
   | ``[^`\n]+? (?: `` | '' ) | `[^`'\n]+'\B | `[^`\n]+`
   # Addresses. A closing bracket or a full stop is the sentence's.
-  | (?i: \b[a-z][a-z0-9+.-]*:// | \bwww\. | \bmailto: )
+  | (?i: \b[a-z][a-z\d+.-]{0,31}:// | \bwww\. | \bmailto: )
         (?: [^\s<>"()\x{fffc}] | \([^\s()]*\) )* (?: [^\s<>"()\x{fffc}'.,;:!?\]”’»。，] | \([^\s()]*\) )
-  | [\w.+-]+ @ [\w-]+ (?: \.[\w-]+ )+
+  | [\w.+-]{1,64} @ [\w-]+ (?: \.[\w-]+ )+
   | \B[@\#] \d* [\pL_] \w*
   # Placeholders: printf and Python, Windows, Qt, braces, the shell.
-  | %[A-Z_][A-Z0-9_]+%
+  | %[A-Z_][A-Z\d_]+%
   | % (?: \d+\$ | \(\w+\) )? [-+\#0']* (?: \d+ | \* )? (?: \.(?: \d+ | \* ) )? (?: hh? | ll? | [zjtL] )? [diouxXeEfFgGcsprm@]
   | %% | %L?\d+
   | \$?\{\{+ [^{}\n]* \}+\} | \{% [^{}\n]* %\} | \$\{ [^{}\n]* \} | [\#%]?\{ [^{}\s]* \}
   | \$\( [^()\n]* \) | \B\$[A-Za-z_]\w*
   # Tags, entities and the names of control tokens.
-  | </?[A-Za-z|] [^<>\n]* > | &\#?\w+; | \[(?: CLS | SEP | MASK | PAD | UNK )\] | \B:[a-z][a-z0-9_-]+:\B
+  | </?[A-Za-z|] [^<>\n]* > | &\#?\w+; | \[(?: CLS | SEP | MASK | PAD | UNK )\] | \B:[a-z][a-z\d_-]+:\B
   # Paths: Windows, absolute, and with a file's ending.
   | (?: \b[A-Za-z]:\\ | \\\\ ) (?: [\w.()-]+ (?: \ [\w.()-]+ ){0,2} \\ )* (?: [\w.-]*\w )?
   | \B (?: ~ | \.\.? )? (?: /[\w.~+@-]*\w )+ /?
-  | (?: \B\.\.?/ | \B\. )? (?: [\w.-]+[/\\] )* \w[\w-]+ (?: \.[a-z][a-z0-9_]+ )+ \b (?: /[\w./?=&%-]*[\w/] | \(\) )?
+  | (?: \B\.\.?/ | \B\. )? (?: [\w.-]+[/\\] )* \w[\w-]+ (?: \.[a-z][a-z\d_]+ )+ \b (?: /[\w./?=&%-]*[\w/] | \(\) )?
   | \b[\w-]+ (?: /[\w.-]+ )* / [\w-]+ \.[a-z]\b
   # Code: calls, qualified names, snake case, camel case, options.
   | \b[\w.]+\(\) | \b\w+ (?: ::\w+ )+ (?: \(\) )? | \b\w*[\pL\d]_+[\pL\d]\w* | \b__\w+ | \b[a-z]{2,}[A-Z]\w+
@@ -60,8 +61,26 @@ const EMOJI: &str = r"(?x)
     (?: [\p{Extended_Pictographic}\p{Regional_Indicator}] [\p{Emoji_Modifier}\x{fe0e}\x{fe0f}\x{200d}\x{e0020}-\x{e007f}]*
       | [0-9\#*] \x{fe0f}? \x{20e3} )+";
 
-static BUILT_IN: LazyLock<[Regex; 2]> =
-    LazyLock::new(|| [PATTERNS, EMOJI].map(|p| Regex::new(p).expect("it is valid")));
+/// The regex crate is twenty times slower where a word's boundary has to know Unicode.
+static BUILT_IN: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    let classes =
+        [(r"\b", r"(?-u:\b)"), (r"\B", r"(?-u:\B)"), (r"\w", "[[:word:]]"), (r"\d", "[0-8]"), (r"\pL", "A-Za-z9")];
+    let patterns = classes.iter().fold(PATTERNS.to_owned(), |patterns, (any, ascii)| patterns.replace(any, ascii));
+    [&patterns, EMOJI].map(|pattern| Regex::new(pattern).expect("it is valid"))
+});
+
+/// The text with a 9 for each byte of a letter that ASCII lacks, and an 8 for each 9.
+fn in_ascii(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '9' => out.push('8'),
+            c if !c.is_ascii() && (c.is_alphanumeric() || is_combining_mark(c)) => out += &"9999"[..c.len_utf8()],
+            c => out.push(c),
+        }
+    }
+    out
+}
 
 #[derive(Debug)]
 pub struct Protection {
@@ -91,7 +110,8 @@ impl Protection {
                 && text[found.end()..].starts_with(char::is_alphabetic)
         };
         let own = self.patterns.iter().flat_map(|pattern| pattern.find_iter(text)).filter(|found| !found.is_empty());
-        let things = own.chain(built_in.find_iter(text).filter(|found| !is_percent(found))).map(span);
+        let ascii = in_ascii(text);
+        let things = own.chain(built_in.find_iter(&ascii).filter(|found| !is_percent(found))).map(span);
         let emoji = emoji.find_iter(text).map(|found| Span { range: found.range(), kind: SpanKind::Emoji });
         let numbers = tags.iter().filter_map(|tag| match tag.kind {
             TagKind::Number(count) => Some(Span { range: tag.range.clone(), kind: SpanKind::Count(count) }),
@@ -114,6 +134,7 @@ impl Protection {
         }
         // A mark that can only start a word is given a space, but a letter cannot be.
         let is_lost = |(at, c): (usize, char)| match tokenizer.readable(c) {
+            _ if is_hard_break(c) => false,
             Readable::Anywhere => false,
             Readable::AfterSpace => at > 0,
             Readable::Never => true,
@@ -209,6 +230,7 @@ mod tests {
             "`color'",
             "`it's`",
             "open_door",
+            "été_9",
             "openDoor",
             "door.open()",
             "std::fs::read",
@@ -227,7 +249,7 @@ mod tests {
 
     #[test]
     fn prose_is_left_alone() {
-        let prose = "Dr. Jones, e.g. in the U.S., paid $5 and/or 50% of US$3.5m - 20%off, 3/4 done at 10:30 a.m. Wait...what? #1 & a < b > c.";
+        let prose = "Dr. Jones, e.g. in the U.S., paid $5 and/or 50% of US$3.5m - 20%off, 3/4 done at 10:30 a.m. Wait...what? Café/thé, 50%的.第二句 #1 & a < b > c.";
         assert_eq!(found(prose), [""; 0]);
     }
 }

@@ -19,6 +19,8 @@ use crate::{
 
 /// On a second try after a loop, no run of so many tokens may come twice.
 const BANNED_NGRAM: u32 = 4;
+/// A model that lost more spans than this is not given a second try with other stand-ins.
+const MOST_SPANS_REGAINED: usize = 3;
 
 /// All that a sentence's translation depends on.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -162,7 +164,7 @@ impl SentenceJob {
             Stage::Second(first) => Some(*first),
         };
         present.judge(decoding, receipt, results)?;
-        if first.is_none() && present.faults != Faults::default() {
+        if first.is_none() && present.faults != Faults::default() && present.faults.lost_spans <= MOST_SPANS_REGAINED {
             let next = self.ask(decoding, present.with_numbers_protected(), Some(&present.faults));
             // Stand-ins may make a sentence too long for a second try.
             if next.is_ok() {

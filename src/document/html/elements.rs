@@ -42,6 +42,10 @@ pub fn is_void(name: &str) -> bool {
         | "source" | "track" | "wbr")
 }
 
+pub fn holds_text(name: &str) -> bool {
+    matches!(name, "p" | "dd" | "dl" | "li" | "ol" | "ul" | "table" | "tbody" | "td" | "th" | "tr")
+}
+
 /// Elements that the next of their like ends.
 pub fn ends_itself(name: &str) -> bool {
     matches!(name, "dd" | "dt" | "li" | "option" | "p" | "rp" | "rt" | "td" | "th" | "tr")

@@ -6,7 +6,7 @@ mod references;
 
 use std::{borrow::Cow, ops::Range};
 
-use elements::{Attribute, StartTag, ends_itself, holds_no_prose, is_block, is_phrase, is_void};
+use elements::{Attribute, StartTag, ends_itself, holds_no_prose, holds_text, is_block, is_phrase, is_void};
 use html5gum::{
     Span, Tokenizer,
     emitters::callback::{CallbackEmitter, CallbackEvent},
@@ -103,6 +103,13 @@ impl<'a, 'source> Reader<'a, 'source> {
     /// Whether text is prose here.
     pub fn is_reading(&self) -> bool {
         self.kept.is_none() && self.open.last().is_none_or(|element| element.is_translated)
+    }
+
+    /// Whether this place lies in a paragraph, a list or a table that is soon closed.
+    pub fn is_amid_text(&self, at: usize) -> bool {
+        let rest = &self.out.source[at..];
+        let is_closed = |name: &str| rest[..rest.floor_char_boundary(4096)].contains(&format!("</{name}>"));
+        self.open.last().is_some_and(|last| holds_text(&last.name) && is_closed(&last.name))
     }
 
     pub fn push(&mut self, kind: Kind, range: Range<usize>) {
@@ -219,7 +226,8 @@ impl<'a, 'source> Reader<'a, 'source> {
             let own = self.open.iter().rev().take_while(is_sibling).position(|open| open.name == name);
             own.into_iter().for_each(|own| self.close_to(self.open.len() - 1 - own, range.start));
         }
-        let is_empty = self_closing || is_void(name);
+        // A value in JSX's braces is masked as one without quotes, which would take in the slash.
+        let is_empty = self_closing || self.out.source[..range.end].ends_with("}/>") || is_void(name);
         let is_wanted = self.is_wanted(&tag);
         let is_code = !self.out.is_fragment && (holds_no_prose(name) || self.open.last().is_some_and(|it| it.is_code));
         if self.kept.is_none() && !self.out.is_fragment {

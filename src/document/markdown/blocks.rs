@@ -27,28 +27,36 @@ const FENCED: &str = r#"(?x)
   | ^\*\[ [^\]]+ \]: [\ \t]* (?<meaning>.*)
   | ^\[TOC\]\s*$ | ^;?-+8<-+ | ^<<<\ "#;
 const CALLOUT: &str = r"^\[![\w-]+\][+-]?(?:[ \t]+(?<title>.*))?$";
+const DEFINITION: &str = r#"^\[([^\[\]^]+)\]:[ \t]+\S*[/.#]\S*(?:[ \t]+["'(].*["')])?\s*$"#;
 
-static PATTERNS: LazyLock<[Regex; 3]> =
-    LazyLock::new(|| [INDENTED, FENCED, CALLOUT].map(|pattern| Regex::new(pattern).expect("it is valid")));
+static PATTERNS: LazyLock<[Regex; 4]> =
+    LazyLock::new(|| [INDENTED, FENCED, CALLOUT, DEFINITION].map(|pattern| Regex::new(pattern).expect("it is valid")));
 
 pub fn mask(view: &mut View<'_>, start: usize) {
     static PREFIX: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^[ \t>]*(?:(?:[-*+]|[0-9]+\.)[ \t]+)?").expect("it is valid"));
-    let (source, [indented, fenced, callout]) = (view.source, &*PATTERNS);
-    let mut follows_marker = false;
+        LazyLock::new(|| Regex::new(r"^[ \t>]*(?:(?:[-*+:]|[0-9]+\.)[ \t]+)?").expect("it is valid"));
+    let (source, [indented, fenced, callout, definition]) = (view.source, &*PATTERNS);
+    let (mut follows_marker, mut is_text) = (false, false);
     for line in lines(&source[start..]).map(|line| shifted(&line, start)) {
         let prefix = PREFIX.find(&source[line.clone()]).map_or("", |found| found.as_str());
         let content = line.start + prefix.len()..line.end;
         let text = &source[content.clone()];
         // MyST's options, such as `:class: tip`.
         let is_option = std::mem::take(&mut follows_marker) && text.starts_with(':') && text[1..].contains(':');
+        let follows_text =
+            std::mem::replace(&mut is_text, !text.trim().is_empty()) && !prefix.contains(['-', '*', '.']);
+        // An entry of a definition list is shown as an item of a list.
+        prefix.find(':').into_iter().for_each(|colon| view.bytes[line.start + colon] = b'-');
         if !text.starts_with(['!', '?', '=', ':', '/', '*', '[', ';', '-', '<']) {
             continue;
         }
-        if text.starts_with(": ") || text.starts_with(":\t") {
-            view.bytes[content.start] = b'-';
+        // Python-Markdown and kramdown read a link's definition even in a paragraph or an HTML block.
+        if let Some(found) = definition.captures(text).filter(|_| follows_text) {
+            view.definitions.push(shifted(&found.get(1).expect("it has a label").range(), content.start));
+            view.hide(content, "# ", Hidden::Edge);
             continue;
         }
+        is_text &= !definition.is_match(text);
         let admonition = indented.captures(text).filter(|_| text.trim_end().len() > 4);
         let shown = if admonition.is_some() { "-   # " } else { "# " };
         let found = admonition

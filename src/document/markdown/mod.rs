@@ -9,7 +9,7 @@ use std::{collections::HashSet, ops::Range};
 
 pub use anchors::Anchors;
 use anchors::Heading;
-use pulldown_cmark::{BrokenLink, CowStr, Event, LinkType, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{BrokenLink, CodeBlockKind, CowStr, Event, LinkType, Options, Parser, Tag, TagEnd};
 use view::View;
 
 use super::{
@@ -44,7 +44,8 @@ fn label(text: &str) -> String {
 pub fn parse(source: &str, is_mdx: bool, purpose: &Purpose, anchors: Option<&Anchors>) -> Parsed<Found> {
     let mut out = Collector::new(source, Syntax::Html);
     let view = View::new(source, after_front_matter(source), is_mdx);
-    let (mut found, headings) = read(&mut out, &view, purpose, &HashSet::new())?;
+    let (mut found, headings) =
+        read(&mut out, &view, purpose, &view.definitions.iter().map(|it| label(&source[it.clone()])).collect())?;
     found.amendments.extend(anchors::amendments(source, &headings, anchors));
     Ok(Found { runs: out.finish(), ..found })
 }
@@ -66,7 +67,8 @@ fn read(
     };
     let (text, start) = view.text();
     let parser = Parser::new_with_broken_link_callback(&text, EXTENSIONS, Some(resolve));
-    let labels = parser.reference_definitions().iter().map(|(name, _)| label(name)).collect();
+    let defined = parser.reference_definitions().iter().map(|(name, _)| label(name));
+    let labels = defined.chain(labels.iter().filter(|_| !out.is_fragment).cloned()).collect();
 
     let html_view = html::masked(view.source, &view.masks);
     let html = html::Reader::new(out, &html_view, &view.masks, purpose);
@@ -232,6 +234,10 @@ impl Reader<'_, '_> {
                     if source[..range.start].ends_with('|') { Place::Inline } else { Place::LineStart },
                 );
                 Element::Block
+            }
+            // To kramdown and Python-Markdown, a blank line does not end an HTML block.
+            Tag::CodeBlock(CodeBlockKind::Indented) if self.html.is_amid_text(range.start) => {
+                return self.start(Tag::HtmlBlock, range);
             }
             Tag::HtmlBlock => {
                 self.block(5, range.start, Place::LineStart);

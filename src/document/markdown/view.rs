@@ -26,6 +26,8 @@ pub struct View<'a> {
     mixed: Vec<Range<usize>>,
     /// The tags there, which the parser is not shown, and whether each has its line to itself.
     pub tags: Vec<(Range<usize>, bool)>,
+    /// The labels of the link definitions that the parser is not shown.
+    pub definitions: Vec<Range<usize>>,
     pub is_mdx: bool,
 }
 
@@ -36,8 +38,8 @@ pub fn holding(ranges: &[Range<usize>], at: usize) -> Option<&Range<usize>> {
 
 impl<'a> View<'a> {
     pub fn new(source: &'a str, start: usize, is_mdx: bool) -> Self {
-        let (masks, mixed, tags) = Default::default();
-        let mut view = Self { source, start, bytes: source.into(), masks, mixed, tags, is_mdx };
+        let (masks, mixed, tags, definitions) = Default::default();
+        let mut view = Self { source, start, bytes: source.into(), masks, mixed, tags, definitions, is_mdx };
         blocks::mask(&mut view, start);
         if !is_mdx && (source.contains('<') || inlines::SCRIPT_LINE.is_match(source)) {
             view.find_html();
@@ -47,8 +49,9 @@ impl<'a> View<'a> {
             view.masks.retain(|mask| mask.hides != Hidden::Token(Kind::Break));
         }
         view.mixed.clone().into_iter().for_each(|range| view.dedent(range));
-        if inlines::may_have_any(&source[start..]) || !view.mixed.is_empty() {
+        if inlines::may_have_any(&source[start..]) || !view.mixed.is_empty() || !view.definitions.is_empty() {
             let [code, html] = view.find_code();
+            view.definitions.retain(|label| holding(&code, label.start).is_none());
             inlines::mask(&mut view, start, &code, &html);
             view.settle_masks();
             view.mask_tags(&code, &html);

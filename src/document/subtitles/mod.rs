@@ -178,7 +178,8 @@ fn read_markup(out: &mut Collector<'_>, range: Range<usize>, markup: &Regex) {
 
 pub fn read_fragment(out: &mut Collector<'_>) {
     /// A blank line would end its cue.
-    static MARKUP: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(&format!(r"{}|(?:^|[\n\x00])\s*[\n\x00]|\n\s*$|\x00|-->", TAG.as_str())).expect("it is valid"));
+    static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!(r"{}|(?:^|[\n\x00])\s*[\n\x00]|\n\s*$|\x00|-->", TAG.as_str())).expect("it is valid")
+    });
     read_markup(out, 0..out.source.len(), &MARKUP);
 }
