@@ -21,6 +21,8 @@ pub struct Run {
     pub syntax: Syntax,
     /// Whether it is the rest of a run that was too long.
     pub continues: bool,
+    /// Whether it may lie within another's markup.
+    pub is_nested: bool,
 }
 
 #[derive(Debug, Default)]
@@ -39,11 +41,12 @@ pub struct OpenRun {
     open: Vec<(String, usize)>,
     text_bytes: usize,
     continues: bool,
+    is_nested: bool,
 }
 
 impl OpenRun {
     fn new(syntax: Syntax) -> Self {
-        Self { syntax, tokens: Vec::new(), open: Vec::new(), text_bytes: 0, continues: false }
+        Self { syntax, tokens: Vec::new(), open: Vec::new(), text_bytes: 0, continues: false, is_nested: false }
     }
 }
 
@@ -132,7 +135,7 @@ impl<'a> Collector<'a> {
 
     /// Sets the run aside, for one that lies within its markup.
     pub fn suspend(&mut self, syntax: Syntax) -> OpenRun {
-        std::mem::replace(&mut self.run, OpenRun::new(syntax))
+        std::mem::replace(&mut self.run, OpenRun { is_nested: true, ..OpenRun::new(syntax) })
     }
 
     pub fn resume(&mut self, outer: OpenRun) {
@@ -147,7 +150,7 @@ impl<'a> Collector<'a> {
             self.run.open.clear();
             return self.run.tokens.push(Token::new(Kind::Block(of_type), end..end));
         }
-        let OpenRun { syntax, tokens, continues, .. } = &self.run;
+        let OpenRun { syntax, tokens, continues, is_nested, .. } = &self.run;
         let is_verbatim = *syntax == Syntax::Verbatim;
         let has_prose = |token: &Token| {
             token.kind.is_text() && self.source[token.range()].contains(|c: char| c.is_alphanumeric() || !c.is_ascii())
@@ -160,6 +163,7 @@ impl<'a> Collector<'a> {
                 tokens,
                 syntax: *syntax,
                 continues: *continues,
+                is_nested: *is_nested,
             }));
         }
         self.run.tokens.clear();

@@ -32,15 +32,28 @@ pub fn primary_language(tag: &str) -> String {
 /// A change to markup that a translation calls for, such as a page's `lang`.
 #[derive(Debug)]
 pub struct Amendment {
-    pub range: Range<usize>,
-    pub text: String,
-    /// If set, it is made only when some prose changed between there and itself.
-    pub if_changed_since: Option<usize>,
+    range: Range<u32>,
+    pub text: Box<str>,
+    if_changed_since: Option<u32>,
 }
 
 impl Amendment {
-    pub fn new(range: Range<usize>, text: impl Into<String>) -> Self {
-        Self { range, text: text.into(), if_changed_since: None }
+    pub fn new(range: Range<usize>, text: &str) -> Self {
+        Self { range: range.start as u32..range.end as u32, text: text.into(), if_changed_since: None }
+    }
+
+    /// Text to add after some prose, if that changes.
+    pub fn after(prose: &Range<usize>, text: &str) -> Self {
+        Self { if_changed_since: Some(prose.start as u32), ..Self::new(prose.end..prose.end, text) }
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        self.range.start as usize..self.range.end as usize
+    }
+
+    /// Takes the end of the last prose before it that changed.
+    pub fn is_due(&self, changed: usize) -> bool {
+        self.if_changed_since.is_none_or(|since| changed > since as usize)
     }
 }
 
@@ -81,7 +94,7 @@ impl Layout {
             Some(Format::Json) => json::parse(source, purpose),
         }
         .map_err(|(at, cause)| Error::Input(format!("line {}: {cause}", 1 + source[..at].matches('\n').count())))?;
-        found.amendments.sort_by_key(|amendment| amendment.range.start);
+        found.amendments.sort_unstable_by_key(|amendment| amendment.range.start);
         Ok(Self { source: Arc::clone(&document.source), found })
     }
 

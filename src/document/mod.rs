@@ -99,7 +99,7 @@ impl Document {
             let passage = Passage::verbatim(&segment.prose);
             let edges = passage.tag_edges();
             let changed = Assembly::new(&passage.whole, &edges, false).word_by_word(&mut change);
-            draft.add(&layout, segment.write(&layout, &changed.finish_with(&passage.tags)).as_ref());
+            draft.add(&layout, &segment, segment.write(&layout, &changed.finish_with(&passage.tags)).as_ref());
         }
         draft.finish(&layout)
     }

@@ -98,7 +98,7 @@ impl DocumentJob {
             self.drafts.push(self.drafts[0].clone());
         }
         for (rank, draft) in self.drafts.iter_mut().enumerate() {
-            draft.add(&self.layout, written.get(rank).or(written.first()));
+            draft.add(&self.layout, &job.segment, written.get(rank).or(written.first()));
         }
         let mut doubts: Vec<&str> = job.doubt().into_iter().collect();
         for (source, done) in job.sentences() {

@@ -64,5 +64,5 @@ pub fn option_value(source: &str, tag: &StartTag) -> Option<Amendment> {
 
 fn added_attribute(tag: &StartTag, name: &str, value: &str) -> Amendment {
     let at = tag.range.start + 1 + tag.name.len();
-    Amendment::new(at..at, format!(" {name}=\"{value}\""))
+    Amendment::new(at..at, &format!(" {name}=\"{value}\""))
 }

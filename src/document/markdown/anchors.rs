@@ -70,11 +70,7 @@ pub fn amendments(source: &str, headings: &[Heading], from_elsewhere: Option<&An
         let linked = [Some(&own), from_elsewhere].into_iter().flatten().filter_map(|anchors| anchors.ids.get(&key));
         let ids: BTreeSet<&String> = linked.flatten().filter(|id| !stated.contains(id.as_str())).collect();
         let text: String = ids.iter().map(|id| format!("<a id=\"{id}\"></a>")).collect();
-        (!text.is_empty()).then_some(Amendment {
-            range: range.end..range.end,
-            text,
-            if_changed_since: Some(range.start),
-        })
+        (!text.is_empty()).then(|| Amendment::after(range, &text))
     };
     headings.iter().filter_map(amendment).collect()
 }

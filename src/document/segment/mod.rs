@@ -29,6 +29,7 @@ pub struct Segment {
     spelling: Spelling,
     /// Whether it is the rest of a line or a paragraph that was too long for one segment.
     pub continues: bool,
+    pub(super) is_nested: bool,
 }
 
 /// What is written for a tag.
@@ -53,6 +54,7 @@ impl Segment {
             markup: Vec::new(),
             spelling: Spelling::of(source, tokens),
             continues: run.continues,
+            is_nested: run.is_nested,
         };
         let mut open = Vec::new();
         for piece in grouping::group(source, tokens, run.syntax) {

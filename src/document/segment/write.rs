@@ -20,7 +20,6 @@ use crate::{
 #[derive(Debug, Clone, Default)]
 pub struct Written {
     /// Nothing, if the translation is the same as the source.
-    pub(in crate::document) replaces: Range<usize>,
     pub(in crate::document) text: String,
     /// Where each piece of markup is in `text`, and where it was copied from.
     pub(in crate::document) markup: Vec<(usize, Range<usize>)>,
@@ -41,7 +40,7 @@ impl Segment {
         let write = |is_careful| {
             let raw = &layout.text()[self.range.clone()];
             let escaper = Escaper { syntax: self.syntax, spelling: &self.spelling, is_careful, raw };
-            let out = Written { replaces: self.range.clone(), ..Written::default() };
+            let out = Written::default();
             Writer { segment: self, source: layout.text(), escaper, positions: &positions, out }
                 .write(translation, &order)
         };
