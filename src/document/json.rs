@@ -1,8 +1,9 @@
 //! A program's strings in JSON. Values are translated, and keys are not.
 
-use std::sync::LazyLock;
+use std::{collections::HashMap, sync::LazyLock};
 
-use regex::Regex;
+use regex::{Captures, Regex};
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
     Parsed, Purpose,
@@ -19,34 +20,41 @@ const NAMING_KEYS: [&str; 16] = [
     "url", "version",
 ];
 
+/// A string, with its colon if it is a key; a bracket; or a comment, as editors allow.
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#""(?:[^"\\]|\\.)*"(?:\s*:)?|[\[\]{}]|//.*|/\*(?s:.*?)(?:\*/|\z)"#).expect("it is valid")
+});
+
 pub fn parse(source: &str, purpose: &Purpose) -> Parsed<Found> {
-    /// In JSON that is valid: a string, with its colon if it is a key, or a bracket.
-    static TOKEN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"(?:\s*:)?|[\[\]{}]"#).expect("it is valid"));
-    if !without_bom(source).trim().is_empty() {
-        serde_json::from_str::<serde::de::IgnoredAny>(without_bom(source)).map_err(|error| fault(source, &error))?;
-    }
-    let (mut messages, mut key, mut depth) = (Messages::default(), "", 0);
+    validate(source)?;
+    // Chrome's and FormatJS's files have notes for translators beside each message.
+    let has_notes = source.contains("\"defaultMessage\"")
+        || serde_json::from_str::<HashMap<String, ChromeMessage>>(without_bom(source)).is_ok_and(|all| all.len() > 3);
+    let (mut messages, mut key, mut depth) = (Messages::default(), String::new(), 0);
     // The depth of the key whose value is metadata, such as `@title` or `$schema`.
     let mut metadata = None;
-    for token in TOKEN.find_iter(source) {
+    for token in TOKEN.find_iter(source).filter(|token| !token.as_str().starts_with('/')) {
         match token.as_str() {
             "[" | "{" => depth += 1,
             "]" | "}" => {
                 depth -= 1;
-                (key, metadata) = ("", metadata.filter(|&own| own <= depth));
+                (key, metadata) = (String::new(), metadata.filter(|&own| own <= depth));
             }
             name if name.ends_with(':') => {
-                key = name.trim_end_matches(':').trim_end().trim_matches('"');
-                let is_metadata = key.starts_with('@') || ["$schema", "$ref", "$id"].contains(&key);
+                key = serde_json::from_str(name.trim_end_matches(':')).unwrap_or_default();
+                let is_metadata = key.starts_with('@')
+                    || ["$schema", "$ref", "$id"].contains(&key.as_str())
+                    || (has_notes && depth == 2 && ["description", "placeholders"].contains(&key.as_str()));
                 metadata = metadata.filter(|&own| own < depth).or(is_metadata.then_some(depth));
             }
             _ if metadata.is_some() => {}
             quoted => {
                 // Half of a surrogate pair is valid JSON, but no text.
                 let Ok(text) = serde_json::from_str::<String>(quoted) else { continue };
+                // Where the keys are sentences, an empty value is yet to be translated.
+                let text = if text.is_empty() && key.trim().contains(' ') { std::mem::take(&mut key) } else { text };
                 let is_name =
-                    NAMING_KEYS.contains(&key) && !text.contains(' ') && !text.starts_with(char::is_uppercase);
+                    NAMING_KEYS.contains(&key.as_str()) && !text.contains(' ') && !text.starts_with(char::is_uppercase);
                 if !is_name && text.contains(char::is_alphabetic) && !text.contains(SEPARATOR) {
                     messages.add(&text, token.range(), Dialect::default(), Accelerators::default(), Form::Json);
                 }
@@ -56,8 +64,25 @@ pub fn parse(source: &str, purpose: &Purpose) -> Parsed<Found> {
     Ok(messages.read(purpose))
 }
 
-fn fault(source: &str, error: &serde_json::Error) -> (usize, String) {
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "only its shape matters")]
+struct ChromeMessage {
+    message: IgnoredAny,
+    description: Option<IgnoredAny>,
+    placeholders: Option<IgnoredAny>,
+}
+
+fn validate(source: &str) -> Parsed<()> {
+    let without_comments = TOKEN.replace_all(without_bom(source), |token: &Captures<'_>| match &token[0] {
+        comment if comment.starts_with('/') => comment.replace(|c| c != '\n', " "),
+        other => other.to_owned(),
+    });
+    let Some(error) =
+        serde_json::from_str::<IgnoredAny>(&without_comments).err().filter(|_| !without_comments.trim().is_empty())
+    else {
+        return Ok(());
+    };
     let at = source.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
-    let message = error.to_string();
-    (at, format!("this is not JSON: {}", message.split(" at line").next().unwrap_or_default()))
+    Err((at, format!("this is not JSON: {}", error.to_string().split(" at line").next().unwrap_or_default())))
 }

@@ -18,6 +18,8 @@ mod segment;
 mod strings;
 mod subtitles;
 mod template;
+#[cfg(test)]
+mod tests;
 mod token;
 
 use std::{io::BufRead, ops::Range, sync::Arc};
@@ -92,8 +94,12 @@ impl Document {
 
     /// The document with each word and punctuation mark of its prose put through `change`. It shows
     /// what would be translated, with no model. A passage that the change would break stays as it was.
-    pub fn rewrite(&self, mut change: impl FnMut(&str) -> String) -> String {
-        let Ok(layout) = Layout::new(self, &Purpose::default()) else { return self.source().to_owned() };
+    pub fn rewrite(&self, change: impl FnMut(&str) -> String) -> String {
+        self.rewrite_for(&Purpose::default(), change)
+    }
+
+    fn rewrite_for(&self, purpose: &Purpose, mut change: impl FnMut(&str) -> String) -> String {
+        let Ok(layout) = Layout::new(self, purpose) else { return self.source().to_owned() };
         let mut draft = Draft::default();
         for segment in (0..layout.len()).map(|index| layout.segment(index)) {
             let passage = Passage::verbatim(&segment.prose);

@@ -14,10 +14,11 @@ use super::{
 };
 use crate::prose::{marker_length, shifted};
 
-/// HTML's tags, the numbered ones of React's libraries, and the usual BBCode. The first that matches
-/// a short superscript or subscript takes all of it.
+/// HTML's tags, the numbered ones of React's libraries, and the usual BBCode. A match has all of an element
+/// for code, and all of a short superscript or subscript.
 pub const TAG: &str = r"(?x:
     <su[bp]> [^<>\s]{1,12} </su[bp]>
+  | < (?: code | kbd | tt | var | samp | command | envar | filename | literal | icode ) > [^<>\n\x00]* </[a-z]+>
   | </? [A-Za-z0-9][A-Za-z0-9_:.-]* (?: \s [^<>\n\x00]* )? /?>
   | \[/? (?: [bius] | url | color | size | quote ) (?: = [^\[\]\n\x00]* )? \]
 )";
@@ -29,6 +30,7 @@ pub fn tag(out: &mut Collector<'_>, range: Range<usize>, alone: Kind) {
     let name = name.unwrap_or_default().to_ascii_lowercase();
     match name.as_str() {
         "sub" | "sup" if tag.matches('<').count() > 1 => out.push(Kind::Script, range),
+        _ if tag.matches('<').count() > 1 => out.push(Kind::Object, range),
         "br" | "p" | "li" | "div" => out.push(Kind::Break, range),
         "a" | "url" if tag[1..].starts_with('/') => out.close(&name, range, Pair::Link, alone),
         _ if tag[1..].starts_with('/') => out.close(&name, range, Pair::Other, alone),

@@ -39,6 +39,8 @@ pub fn after_front_matter(source: &str) -> usize {
             block("---", r#"(?:#|[^\n:]+:)"#, r"(?:---|\.\.\.)"),
             block(r"\+\+\+", "", r"\+\+\+"),
             block(r"\{", "\"", r"\}"),
+            // Pelican's and Python-Markdown's, with no delimiters.
+            r"(?i:title|authors?|date|summary|slug|tags|category|template): .*\n(?:[A-Za-z_-]+: .*\n(?: {4}.*\n)*)+\r?\n".into(),
         ];
         Regex::new(&format!(r"\A\s*(?:{})", forms.join("|"))).expect("it is valid")
     });
@@ -99,11 +101,13 @@ pub struct Templates<'a> {
     limits: &'static [&'static str],
     /// Where each end tag starts, by its name.
     end_tags: Option<HashMap<&'a str, Vec<usize>>>,
+    /// Docsy's tabs hold code, unless their pane says otherwise.
+    has_tabs_of_code: bool,
 }
 
 impl<'a> Templates<'a> {
     pub fn new(source: &'a str, limits: &'static [&'static str]) -> Self {
-        Self { source, closers: Closers::new(source), limits, end_tags: None }
+        Self { source, closers: Closers::new(source), limits, end_tags: None, has_tabs_of_code: false }
     }
 
     /// All of a page's tags from `start` on.
@@ -139,12 +143,28 @@ impl<'a> Templates<'a> {
             "{%" | "{{<" | "{{%" => content.starts_with('/') || is_control(name) || !self.end_tags(name).is_empty(),
             _ => true,
         };
-        if decides && holds_no_prose(name) && opener != "{{" && !source[..end].ends_with("/>}}") {
-            let starts = self.end_tags(name);
-            let end_tag = starts.get(starts.partition_point(|&at| at < end)).copied();
-            end = end_tag.and_then(|at| self.closers.end_of(closer, at)).unwrap_or(end);
+        let arguments = &content[name.len()..];
+        self.has_tabs_of_code = if name == "tabpane" { !is_set(arguments, "text") } else { self.has_tabs_of_code };
+        let holds_code = match name {
+            "tab" => {
+                arguments.contains("codelang=")
+                    || (self.has_tabs_of_code && opener == "{{<" && !is_set(arguments, "text"))
+            }
+            "block" => {
+                names_code(arguments)
+                    && self.end_tag_after(name, end).is_some_and(|at| at - end < 4096 && !source[end..at].contains('<'))
+            }
+            _ => holds_no_prose(name),
+        };
+        if decides && holds_code && opener != "{{" && !source[..end].ends_with("/>}}") {
+            end = self.end_tag_after(name, end).and_then(|at| self.closers.end_of(closer, at)).unwrap_or(end);
         }
         Some(Mask { range: start..end, hides: Hidden::Token(if decides { Kind::Break } else { Kind::Object }) })
+    }
+
+    fn end_tag_after(&mut self, name: &str, from: usize) -> Option<usize> {
+        let starts = self.end_tags(name);
+        starts.get(starts.partition_point(|&at| at < from)).copied()
     }
 
     fn end_tags(&mut self, name: &str) -> &[usize] {
@@ -166,6 +186,17 @@ fn is_control(name: &str) -> bool {
         assign set load extends import from include partial";
     CONTROL.split_whitespace().any(|word| word == name || name.strip_prefix("end") == Some(word))
         || name.strip_prefix("end").is_some_and(|rest| !rest.is_empty() && !rest.starts_with(['_', 'p']))
+}
+
+fn is_set(arguments: &str, name: &str) -> bool {
+    arguments.split_whitespace().any(|argument| argument.replace('"', "") == format!("{name}=true"))
+}
+
+/// Whether a block's name shows that it fills in an attribute, a style sheet or a script.
+fn names_code(arguments: &str) -> bool {
+    const ENDINGS: &str = "class classes style styles css script scripts js type attrs url _id lang";
+    let name = arguments.split_whitespace().next().unwrap_or_default();
+    ENDINGS.split(' ').any(|ending| name.ends_with(ending))
 }
 
 fn holds_no_prose(name: &str) -> bool {

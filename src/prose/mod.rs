@@ -21,6 +21,7 @@ pub use glossary::Glossary;
 pub(crate) use passage::{Grain, Passage, Sentence, marker_length};
 pub(crate) use protection::{Protection, Span, SpanKind};
 pub(crate) use stand_ins::Input;
+pub(crate) use times::changed_times;
 use unicode_segmentation::UnicodeSegmentation;
 
 /// Stands in the text for a [`TagKind::Object`].

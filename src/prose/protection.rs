@@ -45,6 +45,7 @@ const PATTERNS: &str = r#"(?x)
   | %% | %L?\d+
   | \$?\{\{+ [^{}\n]* \}+\} | \{% [^{}\n]* %\} | \$\{ [^{}\n]* \} | [\#%]?\{ [^{}\s]* \}
   | \$\( [^()\n]* \) | \B\$[A-Za-z_]\w*
+  | \b (?: YYYY | yyyy | MM | mm | DD | dd ) (?: [-/.] (?: YY(?:YY)? | yy(?:yy)? | MM | mm | DD | dd ) ){1,2} \b
   # Tags, entities and the names of control tokens.
   | </?[A-Za-z|] [^<>\n]* > | &\#?\w+; | \[(?: CLS | SEP | MASK | PAD | UNK )\] | \B:[a-z][a-z\d_-]+:\B
   # Paths: Windows, absolute, and with a file's ending.
@@ -54,7 +55,7 @@ const PATTERNS: &str = r#"(?x)
   | \b[\w-]+ (?: /[\w.-]+ )* / [\w-]+ \.[a-z]\b
   # Code: calls, qualified names, snake case, camel case, options.
   | \b[\w.]+\(\) | \b\w+ (?: ::\w+ )+ (?: \(\) )? | \b\w*[\pL\d]_+[\pL\d]\w* | \b__\w+ | \b[a-z]{2,}[A-Z]\w+
-  | \B--[a-z][\w-]* (?: =\S*\w )? | \B-[a-zA-Z]\b
+  | \B--[a-z][\w-]* (?: =\S*\w | \[=\w+\] )? | \B-[a-zA-Z]\b
 "#;
 
 const EMOJI: &str = r"(?x)

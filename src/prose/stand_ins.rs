@@ -7,9 +7,7 @@ use std::{ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
-use super::{
-    Link, Linked, Sentence, Span, SpanKind, doubts::invented_marker, shifted, times::on_the_24_hour_clock, words,
-};
+use super::{Link, Linked, Sentence, Span, SpanKind, doubts::invented_marker, shifted, words};
 use crate::text::{Readable, Tokenizer};
 
 pub struct Input {
@@ -20,8 +18,6 @@ pub struct Input {
     stand_ins: Vec<String>,
     /// The spans that take their values by their order, such as `%s` and `{}`.
     ordered: Vec<usize>,
-    /// Times that the model is given on the 24-hour clock.
-    pub times: Vec<Range<usize>>,
     /// Words in capitals, which the model is given in lower case.
     shouted: Vec<Range<usize>>,
     is_all_capitals: bool,
@@ -76,15 +72,15 @@ fn is_ordered(span: &str) -> bool {
 impl Input {
     /// Each `attempt` has other stand-ins. On the first, a term stands for itself, so that the words
     /// around it may agree with it.
-    pub fn new(sentence: &Sentence, attempt: usize, language: &str, tokenizer: &Tokenizer) -> Self {
+    pub fn new(sentence: &Sentence, attempt: usize, tokenizer: &Tokenizer) -> Self {
         let (shouted, is_all_capitals) = shouted(sentence, tokenizer);
         let ordered =
             (0..sentence.spans.len()).filter(|&span| is_ordered(&sentence.text[sentence.spans[span].range.clone()]));
-        let (text, words, stand_ins, times) = Default::default();
-        let mut input = Self { text, words, stand_ins, ordered: ordered.collect(), times, shouted, is_all_capitals };
+        let (text, words, stand_ins) = Default::default();
+        let mut input = Self { text, words, stand_ins, ordered: ordered.collect(), shouted, is_all_capitals };
         let mut numbers = 1..;
         for (gap, span) in sentence.gaps().zip(sentence.spans.iter().map(Some).chain([None])) {
-            input.push_gap(&sentence.text, gap, language, tokenizer);
+            input.push_gap(&sentence.text, gap, tokenizer);
             let Some(Span { range, kind }) = span else { break };
 
             let is_free = |word: &String| {
@@ -112,27 +108,15 @@ impl Input {
     }
 
     /// Adds the words between two spans.
-    fn push_gap(&mut self, text: &str, gap: Range<usize>, language: &str, tokenizer: &Tokenizer) {
-        let times = if language == "en" { on_the_24_hour_clock(&text[gap.clone()]) } else { Vec::new() };
-        let (mut times, mut done) =
-            (times.into_iter().map(|(at, time)| (shifted(&at, gap.start), time)).peekable(), gap.start);
+    fn push_gap(&mut self, text: &str, gap: Range<usize>, tokenizer: &Tokenizer) {
+        let mut done = gap.start;
         for word in words(&text[gap.clone()]).map(|word| shifted(&word, gap.start)) {
-            if word.end <= done {
-                continue;
-            }
-            let time = times.next_if(|(time, _)| time.start < word.end).filter(|(time, _)| time.start == word.start);
-            self.times.extend(time.iter().map(|(time, _)| time.clone()));
-            let (word, given) = time.unwrap_or_else(|| {
-                let word = word.start.max(done)..word.end;
-                let given = match &text[word.clone()] {
-                    text if text == "I" || self.shouted.binary_search_by_key(&word.start, |it| it.start).is_err() => {
-                        text.to_owned()
-                    }
-                    text if self.words.is_empty() => capitalised(&text.to_lowercase()),
-                    text => text.to_lowercase(),
-                };
-                (word, given)
-            });
+            let is_shouted = self.shouted.binary_search_by_key(&word.start, |shouted| shouted.start).is_ok();
+            let given = match &text[word.clone()] {
+                text if text == "I" || !is_shouted => text.to_owned(),
+                text if self.words.is_empty() => capitalised(&text.to_lowercase()),
+                text => text.to_lowercase(),
+            };
             self.text += &text[done..word.start];
             // Closed up, the character would be the unknown token.
             let needs_space = given.starts_with(|c| tokenizer.readable(c) == Readable::AfterSpace);
@@ -182,6 +166,12 @@ impl Input {
         [self.stand_ins.len() - placed + usize::from(!is_in_order), found.len() - placed]
     }
 
+    /// Whether `output` has any letter besides its stand-ins.
+    pub fn has_words(&self, output: &str) -> bool {
+        let found = self.find(output);
+        output.char_indices().any(|(at, c)| c.is_alphabetic() && !found.iter().any(|(range, _)| range.contains(&at)))
+    }
+
     /// Puts spans and capitals back. `source_of` aligns some bytes of the output with the sentence.
     pub fn restore(
         &self,
@@ -228,7 +218,7 @@ mod tests {
         let spans =
             Protection::new(&[], Glossary::default()).unwrap().by_form(&Prose { text: text.into(), tags: Vec::new() });
         let sentence = Sentence { text: text.into(), spans };
-        let input = Input::new(&sentence, 0, "en", &Tokenizer::from_folder(&folder).unwrap());
+        let input = Input::new(&sentence, 0, &Tokenizer::from_folder(&folder).unwrap());
         (sentence, input)
     }
 

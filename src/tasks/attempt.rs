@@ -9,7 +9,7 @@ use super::{
 use crate::{
     Result,
     engine::{Decoded, Request},
-    prose::{Input, Sentence, Span, SpanKind, changed_numbers, has_loop, width},
+    prose::{Input, Sentence, Span, SpanKind, changed_numbers, changed_times, has_loop, width},
 };
 
 /// One run of the model over a part of the sentence.
@@ -19,6 +19,8 @@ pub struct Attempt {
     pub request: Request,
     /// The greatest width of a result that is no invention. There is none if the user asks for a length.
     pub longest: Option<usize>,
+    /// Whether the source is in English, whose twelve-hour clock models misread.
+    pub is_english: bool,
     pub result: Generated,
     pub faults: Faults,
 }
@@ -28,6 +30,8 @@ pub struct Attempt {
 pub struct Faults {
     pub is_empty: bool,
     pub runs_away: bool,
+    /// It goes before a lost span, since the text can be translated around that.
+    pub changed_times: usize,
     pub lost_spans: usize,
     pub loops: bool,
     pub changed_numbers: usize,
@@ -43,14 +47,21 @@ impl Attempt {
         let runs_away = self.longest.is_some_and(|most| width(text).max(self.result.output_ids.len()) > most);
         let loops = has_loop(&self.result.output_ids) && !has_loop(&self.request.source);
         let [lost_spans, doubled_spans] = self.input.lost_and_doubled(&self.result.text);
-        let (is_empty, changed_numbers) =
-            (!self.result.text.contains(char::is_alphanumeric), self.changed_numbers().len());
+        let is_empty = !self.result.text.contains(char::is_alphanumeric);
+        // It may also keep the stand-ins, or a number, and drop every word.
+        let is_wordless =
+            self.input.words.len() > 1 && self.part.has_words() && !self.input.has_words(&self.result.text);
         self.faults = Faults {
-            is_empty,
+            is_empty: is_empty || (is_wordless && self.part.spans.is_empty()),
             runs_away,
-            lost_spans: if is_empty { 0 } else { lost_spans },
+            changed_times: self.changed_times().len(),
+            lost_spans: if is_empty {
+                0
+            } else {
+                lost_spans.max(usize::from(is_wordless && !self.part.spans.is_empty()))
+            },
             loops,
-            changed_numbers,
+            changed_numbers: self.changed_numbers().len(),
             doubled_spans,
         };
         Ok(())
@@ -72,15 +83,26 @@ impl Attempt {
     fn changed_numbers(&self) -> Vec<Range<usize>> {
         let mut changed =
             changed_numbers(&self.part.text, &self.input.restore(&self.part, &self.result.text, |_| 0..0).text);
-        changed.retain(|number| self.part.gaps().any(|gap| gap.start <= number.start && number.end <= gap.end));
-        changed.retain(|number| !self.input.times.iter().any(|time| time.contains(&number.start)));
+        changed.retain(|number| self.is_unprotected(number));
         changed
+    }
+
+    fn changed_times(&self) -> Vec<Span> {
+        let times = if self.is_english { changed_times(&self.part.text, &self.result.text) } else { Vec::new() };
+        let times = times.into_iter().filter(|(range, _)| self.is_unprotected(range));
+        times.map(|(range, time)| Span { range, kind: SpanKind::Term(time) }).collect()
+    }
+
+    fn is_unprotected(&self, range: &Range<usize>) -> bool {
+        self.part.gaps().any(|gap| gap.start <= range.start && range.end <= gap.end)
     }
 
     pub fn with_numbers_protected(&self) -> Sentence {
         let mut part = self.part.clone();
+        part.spans.extend(self.changed_times());
         part.spans.extend(self.changed_numbers().into_iter().map(|range| Span { range, kind: SpanKind::Count(0) }));
         part.spans.sort_by_key(|span| span.range.start);
+        part.spans.dedup_by(|next, last| next.range.start < last.range.end);
         part
     }
 
@@ -96,6 +118,10 @@ impl Attempt {
             .changed_numbers()
             .into_iter()
             .map(|number| format!("the number {} is not in the translation", &self.part.text[number]));
-        numbers.chain(loops.then(|| "the translation repeats itself".into())).collect()
+        let times = self
+            .changed_times()
+            .into_iter()
+            .map(|time| format!("the time {} has changed", &self.part.text[time.range]));
+        numbers.chain(times).chain(loops.then(|| "the translation repeats itself".into())).collect()
     }
 }

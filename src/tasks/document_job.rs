@@ -108,6 +108,7 @@ impl DocumentJob {
                 done.doubts.iter().map(String::as_str).chain(done.generated.hit_limit.then_some(REACHED_LIMIT)),
             );
         }
+        doubts.dedup();
         let (place, room) = (self.layout.place_of(&job.segment), MOST_DOUBTS.saturating_sub(self.doubts.len()));
         self.more_doubts += doubts.len().saturating_sub(room);
         self.doubts.extend(doubts.into_iter().take(room).map(|doubt| (place, doubt.to_owned())));

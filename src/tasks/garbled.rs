@@ -1,7 +1,7 @@
 //! Puts a model that garbles its output behind each format. The structure has to survive, as other
 //! parsers than our readers see it.
 
-use std::{collections::BTreeMap, path::Path, sync::LazyLock};
+use std::{collections::BTreeMap, ops::Range, path::Path, sync::LazyLock};
 
 use fastrand::Rng;
 use html5gum::{Token, Tokenizer};
@@ -9,7 +9,13 @@ use pulldown_cmark::{Options as Extensions, Parser};
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Options, Translator, batch::Batch, handling::Leg, runner::Question, sentence_job::Done};
+use super::{
+    Generated, Options, Translator,
+    batch::Batch,
+    handling::{Handling, Leg},
+    runner::Question,
+    sentence_job::Done,
+};
 use crate::{
     Device, DeviceChoice,
     document::{Document, Format},
@@ -22,9 +28,11 @@ const JUNK: &str = "* ** _ ` [ ] ( ) ](u) ! # - + 1. > | ~~ $ \\ < <b> </a> <!--
 
 const BROKEN: &str = "tags that do not nest";
 
+/// For some bytes of an output, the index of the input's word that they came of.
+type Aligner = Box<dyn Fn(&Range<usize>) -> usize>;
+
 /// Drops, doubles, shuffles and invents words, and aligns them at random.
-fn garble(Question { task, wanted, answer }: Question, random: &mut Rng) {
-    let input = Input::new(&wanted.sentence, 0, "en", &task.tokenizer);
+fn garble(input: &Input, random: &mut Rng) -> (String, Aligner) {
     let mut out: Vec<&str> = words(&input.text).map(|word| &input.text[word]).collect();
     let junk: Vec<&str> = JUNK.split_whitespace().collect();
     for _ in 0..random.usize(..4) {
@@ -40,39 +48,66 @@ fn garble(Question { task, wanted, answer }: Question, random: &mut Rng) {
     out.insert(random.usize(..=out.len()), "autre");
     let text: String = out.iter().flat_map(|&word| [word, if random.usize(..6) > 0 { " " } else { "" }]).collect();
     let seed = random.u64(..);
-    let source_of = |word: &std::ops::Range<usize>| {
-        input.words[Rng::with_seed(seed + word.start as u64).usize(..input.words.len())].source.clone()
+    (text, Box::new(move |word| Rng::with_seed(seed + word.start as u64).usize(..)))
+}
+
+fn handling() -> Handling {
+    let model = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/marian-relu");
+    let (model, device) = (Some(model.display().to_string()), DeviceChoice::Given(Device::Cpu));
+    Translator::with_options(&Options { model, device, ..Options::pair("en", "fr") }).unwrap().1
+}
+
+/// Takes a document through each of `route`, with `model` in place of an engine.
+fn translate(document: &Document, route: &[Handling], mut model: impl FnMut(&Input) -> (String, Aligner)) -> Generated {
+    let mut batch = Batch::new(route.iter().cloned().map(Leg::new).collect());
+    batch.push(Ok(document));
+    loop {
+        while batch.start_segment() {}
+        for Question { task, wanted, answer } in batch.route.iter_mut().flat_map(|leg| leg.fresh.drain(..)) {
+            let input = Input::new(&wanted.sentence, 0, &task.tokenizer);
+            let (text, align) = model(&input);
+            let source_of = |word: &Range<usize>| input.words[align(word) % input.words.len()].source.clone();
+            let ranks = vec![input.restore(&wanted.sentence, text.trim(), source_of)];
+            _ = answer.set(Ok(Done { generated: Generated::default(), ranks, doubts: Vec::new() }));
+        }
+        batch.advance();
+        if let Some(result) = batch.pop() {
+            return result.unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_translation_that_breaks_is_made_again_in_runs() {
+    let backwards = |input: &Input| -> (String, Aligner) {
+        (input.text.rsplit(' ').collect::<Vec<_>>().join(" "), Box::new(|_| 0))
     };
-    let ranks = vec![input.restore(&wanted.sentence, text.trim(), source_of)];
-    _ = answer.set(Ok(Done { generated: Default::default(), ranks, doubts: Vec::new() }));
+    let translated = |flag: &str, id: &str| {
+        let catalogue = Document::parse(format!("#, {flag}\nmsgid \"{id}\"\nmsgstr \"\"\n"), Format::Po).unwrap();
+        let Generated { text, doubts, .. } = translate(&catalogue, &[handling()], backwards);
+        (text.rsplit_once("msgstr ").unwrap().1.trim().to_owned(), doubts.len())
+    };
+    assert_eq!(translated("c-format", "%s the dog %d"), ("\"%2$d dog the %1$s\"".into(), 0));
+    assert_eq!(translated("python-format", "%s the dog %s"), ("\"%s dog the %s\"".into(), 1));
+
+    // Where even that breaks, the source stays.
+    let strings = Document::parse("[\n\"the dog\"]".into(), Format::Json).unwrap();
+    let kept = translate(&strings, &[handling()], |_| ("le {chien".into(), Box::new(|_| 0)));
+    assert_eq!((kept.text.as_str(), kept.doubts[0].line), (strings.source(), 2));
+    assert!(kept.doubts[0].message.contains("left as it was"));
 }
 
 /// Each of many documents keeps its `structure`, and most are changed.
 fn holds(format: Format, document: fn(&mut Rng) -> String, structure: fn(&str) -> Vec<String>) {
-    let model = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/marian-relu");
-    let (model, device) = (Some(model.display().to_string()), DeviceChoice::Given(Device::Cpu));
-    let Translator(_, handling) =
-        Translator::with_options(&Options { model, device, ..Options::pair("en", "fr") }).unwrap();
+    let route = vec![handling(); 2];
     let count = std::env::var("SHADELATE_GARBLED").map_or(400, |count| count.parse().unwrap());
     let mut changed = 0;
     for seed in 0..count {
         let mut random = Rng::with_seed(seed);
         let source = document(&mut random);
         // Every other one goes through two models.
-        let mut batch = Batch::new((0..=seed % 2).map(|_| Leg::new(handling.clone())).collect());
-        batch.push(Ok(&Document::parse(source.clone(), format).unwrap()));
-        let out = loop {
-            while batch.start_segment() {}
-            batch
-                .route
-                .iter_mut()
-                .flat_map(|leg| leg.fresh.drain(..))
-                .for_each(|question| garble(question, &mut random));
-            batch.advance();
-            if let Some(result) = batch.pop() {
-                break result.unwrap().text;
-            }
-        };
+        let (document, route) = (Document::parse(source.clone(), format).unwrap(), &route[..=seed as usize % 2]);
+        let out = translate(&document, route, |input| garble(input, &mut random)).text;
         assert_eq!(structure(&out), structure(&source), "seed {seed}:\n{source}\n--- became ---\n{out}");
         changed += u64::from(out.contains("autre"));
     }
@@ -202,7 +237,9 @@ fn markdown_structure(markdown: &str) -> Vec<String> {
     let (page, mut html) = (format!("{markdown}\n\n[label]: l\n[the label]: m\n"), String::new());
     let extensions = Extensions::ENABLE_TABLES | Extensions::ENABLE_STRIKETHROUGH | Extensions::ENABLE_MATH;
     pulldown_cmark::html::push_html(&mut html, Parser::new_ext(&page, extensions));
-    let markers = all(r#"(?m)^ *(?:!!! |:::)\w*"#, markdown);
+    // In an HTML block, a marker is text.
+    let mut markers = all(r"(?m)<div>\n.*|^ *(?:!!! |:::)\w*", markdown);
+    markers.retain(|marker| !marker.starts_with('<'));
     [elements(&html), templates(markdown), markers].concat()
 }
 

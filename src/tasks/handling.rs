@@ -81,7 +81,7 @@ impl Handling {
         if sentence.spans.len() > MOST_SPANS || words.len() > self.comfortable || has_loop(&words) {
             return Ok(!sentence.has_words());
         }
-        let input = Input::new(sentence, 0, self.task.languages.source(), &self.task.tokenizer);
+        let input = Input::new(sentence, 0, &self.task.tokenizer);
         // No token is shorter than a byte, though one may mark the start, and the frame adds some.
         let is_short = prefix.len() + input.text.len() + 4 <= self.comfortable && input.text.is_ascii();
         Ok(is_short || self.task.encode(prefix, &input.text)?.len() <= self.comfortable)

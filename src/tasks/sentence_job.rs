@@ -121,8 +121,9 @@ impl SentenceJob {
     fn ask(&mut self, decoding: &Decoding, part: Sentence, after: Option<&Faults>) -> Result<Next> {
         let input = Input::new(
             &part,
-            usize::from(after.is_some_and(|faults| faults.lost_spans + faults.doubled_spans > 0)),
-            self.task.languages.source(),
+            usize::from(
+                after.is_some_and(|faults| faults.lost_spans + faults.doubled_spans + faults.changed_times > 0),
+            ),
             &self.task.tokenizer,
         );
         let ids = self.task.encode(&self.wanted.prefix, &input.text)?;
@@ -139,8 +140,9 @@ impl SentenceJob {
         if after.is_some_and(|faults| faults.is_empty) {
             request.min_tokens = request.min_tokens.max(1 + input.words.len() / 2).min(request.max_tokens);
         }
+        let is_english = self.task.languages.source() == "en";
         let (result, faults) = Default::default();
-        self.present = Some(Attempt { part, input, request: request.clone(), longest, result, faults });
+        self.present = Some(Attempt { part, input, request: request.clone(), longest, is_english, result, faults });
         Ok(Next::Ask((request, has_prefix)))
     }
 

@@ -24,6 +24,7 @@ pub fn add(suite: &mut Suite) {
         a_failure_keeps_old_and_new_lines,
         mistakes_are_named,
         a_folder_is_mirrored_past_a_bad_file,
+        a_format_is_never_guessed,
         profile_writes_a_trace,
         writing_commands_print_what_the_library_gives,
         reading_commands_answer_each_line,
@@ -137,6 +138,7 @@ fn a_folder_is_mirrored_past_a_bad_file() {
         let (_, err) = run(with_model("translate", "cpu").arg(folder.path()).arg("-o").arg(&out), b"", false);
         assert_contains(&err, "a.srt: line 1: a cue has no timing");
         assert_contains(&err, "1 of 4 files");
+        assert_contains(&err, "(.png): e.png\n");
     }
     let dog = translation("the dog.");
     let expected = [None, Some(format!("# {dog}\n")), Some(String::new()), Some(dog), None];
@@ -144,6 +146,20 @@ fn a_folder_is_mirrored_past_a_bad_file() {
 
     let (_, err) = run(with_model("translate", "cpu").arg(folder.path()).arg("-o").arg(folder.path()), b"", false);
     assert_contains(&err, "both input and output");
+}
+
+fn a_format_is_never_guessed() {
+    let folder = TempDir::new().unwrap();
+    let [settings, corpus] = ["a.yml", "news.en"].map(|name| folder.path().join(name));
+    [&settings, &corpus].into_iter().for_each(|path| fs::write(path, "the dog.").unwrap());
+    let (_, err) = run(with_model("translate", "cpu").arg(&settings), b"", false);
+    assert_contains(&err, "a.yml is YAML");
+    assert_contains(&err, "--format text");
+    let as_text = run(with_model("translate", "cpu").arg(&settings).args(["--format", "text"]), b"", true).0;
+    assert_eq!(
+        [as_text, run(with_model("translate", "cpu").arg(&corpus), b"", true).0],
+        [0, 1].map(|_| translation("the dog."))
+    );
 }
 
 fn mistakes_are_named() {

@@ -3,6 +3,7 @@
 use std::{fs, process::Command};
 
 use fastrand::Rng;
+use pulldown_cmark::Event;
 use shadelate::document::{Document, Format, MAX_NESTING};
 use tempfile::TempDir;
 
@@ -214,12 +215,14 @@ fn faults_name_their_line() {
 
 /// Each example of CommonMark's specification has the same elements after its words are changed.
 pub fn commonmark_keeps_its_structure(specification: &str) {
+    let between_tags = regex::Regex::new(">[^<]*").unwrap();
     let structure = |markdown: &str| {
-        let events =
-            pulldown_cmark::Parser::new(markdown).filter(|event| !matches!(event, pulldown_cmark::Event::Text(_)));
         let mut html = String::new();
+        let events =
+            pulldown_cmark::Parser::new(markdown).filter(|event| !matches!(event, Event::Text(_) | Event::SoftBreak));
         pulldown_cmark::html::push_html(&mut html, events);
-        html
+        // The text of an HTML block is prose too.
+        between_tags.replace_all(&html, ">").into_owned()
     };
     let fence = "`".repeat(32) + " example\n";
     let examples = specification

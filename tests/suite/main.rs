@@ -17,6 +17,7 @@ mod models;
 #[cfg(feature = "server")]
 mod pool;
 mod published;
+mod real_files;
 #[cfg(feature = "server")]
 mod server;
 #[cfg(feature = "server")]
@@ -98,6 +99,7 @@ fn main() {
     writing::add(suite);
     text::add(suite);
     documents::add(suite);
+    real_files::add(suite);
     bad_models::add(suite);
     walkthrough::add(suite);
     #[cfg(feature = "cli")]

@@ -60,7 +60,7 @@ fn t5_small(lines: &[String], beams: usize, kernels: Kernels, device: Device) ->
 
 /// Each must be translated whole, with no doubt, and hold these pieces.
 fn hard_inputs() {
-    let cases: [(Format, &str, &[&str]); 9] = [
+    let cases: [(Format, &str, &[&str]); 15] = [
         (
             Format::Text,
             "Copy ~/notes/todo.txt to ${TARGET} before Friday.",
@@ -72,6 +72,16 @@ fn hard_inputs() {
             &["%(user)s a vendu %d maisons", "Gdańsk", "🎉"],
         ),
         (Format::Text, "PLEASE CLOSE THE WINDOW AT www.example.org", &["FENÊTRE", "www.example.org"]),
+        (Format::Text, "The train leaves at 12:15 am.", &["train", "00:15"]),
+        (
+            Format::Text,
+            "The war of 1914–1918 closed the London–Paris line.",
+            &["1914–1918", "Londres", "Paris", "ligne"],
+        ),
+        (Format::Text, "The <b>door</b> is open.", &["La <b>porte</b> est"]),
+        (Format::Text, "Red|Green|Blue", &["Rouge|Vert|Bleu"]),
+        (Format::Po, "#, c-format\nmsgid \"%s's %d new messages\"\nmsgstr \"\"", &["%2$d nouveaux messages de %1$s"]),
+        (Format::Json, "[\"{n, plural, one {# book} other {# books}}\"]", &["one {# livre} other {# livres}"]),
         (Format::Text, "The cat drinks milk.", &["minou", "lait"]),
         (Format::Html, "<p>She has a <i>black</i> <a href=x>horse</a>.</p>", &["<a href=x>cheval</a> <i>noir</i>"]),
         (

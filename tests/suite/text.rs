@@ -21,6 +21,8 @@ pub fn add(suite: &mut Suite) {
         no_text_breaks_a_translation,
         a_long_sentence_is_split_or_if_raw_refused,
         the_output_limit_is_reported,
+        an_invented_result_is_not_written,
+        a_long_line_keeps_its_language_tag,
         text_never_becomes_a_control_token,
         control_names_stay_text_in_every_family,
         an_unknown_language_gets_suggestions,
@@ -136,6 +138,22 @@ fn the_output_limit_is_reported() {
         };
         assert_eq!([hits(2), hits(40)], [true, false]);
     }
+}
+
+/// Sampled at such a temperature, the toy model writes until it is stopped.
+fn an_invented_result_is_not_written() {
+    let mut translator = load(&Options { temperature: Some(100.0), top_k: Some(0), seed: Some(1), ..marian() });
+    let results = translator.translate_lines(vec!["the dog"; 20]).unwrap();
+    assert!(results.iter().all(|result| result.text.chars().count() <= 2 * "the dog".len() + 32));
+    let kept: Vec<_> = results.iter().filter(|result| result.text == "the dog").collect();
+    assert!(!kept.is_empty() && kept.iter().all(|result| result.doubts[0].message.contains("far longer")));
+}
+
+fn a_long_line_keeps_its_language_tag() {
+    let mut translator = load(&Options { to: None, ..options(&fixture("marian-gelu-tags-odd"), Device::Cpu) });
+    let one = translator.translate(">>deu<< A dog follows.").unwrap();
+    let many = translator.translate(&format!(">>deu<< {}", ["A dog follows."; 400].join(" "))).unwrap();
+    assert_eq!(many, [one.as_str(); 400].join(" "));
 }
 
 fn text_never_becomes_a_control_token() {

@@ -32,12 +32,11 @@ pub fn xml_encoding(source: &str) -> Option<Amendment> {
 
 /// For an element whose text is translated. A value that a template fills in stays.
 pub fn language(source: &str, tag: &StartTag, to: &str) -> Vec<Amendment> {
-    let is_plain =
-        |value: &str| !value.is_empty() && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-    let plain = |name| tag.attribute(name).map(|it| it.range.clone()).filter(|range| is_plain(&source[range.clone()]));
-    let mut amendments: Vec<_> =
-        ["lang", "xml:lang"].into_iter().filter_map(plain).map(|it| Amendment::new(it, to)).collect();
-    if matches!(tag.name.as_str(), "html" | "body") {
+    let plain = |name| tag.plain_value(source, name);
+    let states_language = tag.value("http-equiv").is_some_and(|name| name.eq_ignore_ascii_case("content-language"));
+    let names = ["lang", "xml:lang"].into_iter().chain(states_language.then_some("content"));
+    let mut amendments: Vec<_> = names.filter_map(plain).map(|it| Amendment::new(it, to)).collect();
+    if tag.is_root() {
         let direction = if is_right_to_left(&primary_language(to)) { "rtl" } else { "ltr" };
         match plain("dir") {
             Some(range) if &source[range.clone()] != "auto" => amendments.push(Amendment::new(range, direction)),
@@ -52,7 +51,7 @@ pub fn language(source: &str, tag: &StartTag, to: &str) -> Vec<Amendment> {
 
 /// An option with no value submits its text, so the old text becomes its value.
 pub fn option_value(source: &str, tag: &StartTag) -> Option<Amendment> {
-    if tag.name != "option" || tag.attribute("value").is_some() {
+    if tag.name != "option" || tag.attributes.iter().any(|it| it.name.trim_end_matches(']').ends_with("value")) {
         return None;
     }
     let text = source[tag.range.end..].split('<').next()?.split_ascii_whitespace().collect::<Vec<_>>().join(" ");
@@ -62,7 +61,8 @@ pub fn option_value(source: &str, tag: &StartTag) -> Option<Amendment> {
     has_words.then(|| added_attribute(tag, "value", &value))
 }
 
+/// It comes last, so that one that a template writes wins.
 fn added_attribute(tag: &StartTag, name: &str, value: &str) -> Amendment {
-    let at = tag.range.start + 1 + tag.name.len();
+    let at = tag.range.end - 1;
     Amendment::new(at..at, &format!(" {name}=\"{value}\""))
 }

@@ -29,10 +29,10 @@ pub fn is_phrase(name: &str) -> bool {
 }
 
 #[rustfmt::skip]
-pub fn holds_no_prose(name: &str) -> bool {
+fn holds_no_prose(name: &str) -> bool {
     matches!(name,
         "code" | "iframe" | "kbd" | "math" | "noembed" | "plaintext" | "pre" | "samp" | "script" | "style" | "svg"
-        | "textarea" | "tt" | "var" | "xmp" | "codeblock")
+        | "textarea" | "tt" | "var" | "xmp" | "codeblock" | "filetree" | "mermaid")
 }
 
 #[rustfmt::skip]
@@ -78,6 +78,26 @@ impl StartTag {
         self.attribute(name).map(|attribute| attribute.value.as_str())
     }
 
+    /// The place of a value that is one word, and so not filled in by a template.
+    pub fn plain_value(&self, source: &str, name: &str) -> Option<Range<usize>> {
+        let is_plain = |value: &str| value.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        self.attribute(name)
+            .map(|it| it.range.clone())
+            .filter(|range| !range.is_empty() && is_plain(&source[range.clone()]))
+    }
+
+    pub fn is_root(&self) -> bool {
+        matches!(self.name.as_str(), "html" | "body")
+    }
+
+    /// By its name, or by a class that a script looks for.
+    pub fn holds_code(&self) -> bool {
+        const DRAWN: &str = "mermaid plantuml graphviz arithmatex katex MathJax sourceCode hljs";
+        let is_pandoc_maths =
+            || self.value("class").is_some_and(|classes| ["math", "math inline", "math display"].contains(&classes));
+        holds_no_prose(&self.name) || self.classes().any(|class| among(DRAWN, class)) || is_pandoc_maths()
+    }
+
     fn classes(&self) -> impl Iterator<Item = &str> {
         self.value("class").or(self.value("classname")).unwrap_or_default().split_ascii_whitespace()
     }
@@ -114,7 +134,9 @@ impl StartTag {
                 is_one_of("type", "button reset") || (is_one_of("type", "submit") && self.value("name").is_none())
             }
             ("optgroup" | "option" | "track", "label") | ("th", "abbr") | ("table", "summary") => true,
-            (_, "label" | "description" | "caption") => is_component,
+            (_, "label" | "description" | "caption" | "text" | "header" | "heading" | "summary" | "tooltip") => {
+                is_component
+            }
             _ => among(SHOWN, attribute),
         }
     }

@@ -3,20 +3,23 @@
 mod amendments;
 mod elements;
 mod references;
+mod scope;
 
 use std::{borrow::Cow, ops::Range};
 
-use elements::{Attribute, StartTag, ends_itself, holds_no_prose, holds_text, is_block, is_phrase, is_void};
+use elements::{Attribute, StartTag, ends_itself, holds_text, is_block, is_phrase, is_void};
 use html5gum::{
     Span, Tokenizer,
     emitters::callback::{CallbackEmitter, CallbackEvent},
 };
+use references::text_with_maths;
 pub use references::{decode_references, text_with_references};
+use scope::{Languages, Scope};
 
 use super::{
     MAX_NESTING, Parsed, Purpose,
     collector::Collector,
-    layout::{Found, primary_language},
+    layout::Found,
     template::{Hidden, Mask, Templates, after_front_matter, masks_in},
     token::{Kind, Pair, Place, Syntax},
     too_deep,
@@ -40,7 +43,10 @@ fn read(out: &mut Collector<'_>, start: usize, purpose: &Purpose) -> Parsed<Foun
     let masks = Templates::new(source, &TEMPLATE_LIMITS).masks(start);
     let view = masked(source, &masks);
     let mut reader = Reader::new(out, &view, &masks, purpose);
-    reader.feed(start..source.len())?;
+    match reader.out.syntax() {
+        Syntax::Attribute(_) => reader.text(start..source.len()),
+        _ => reader.feed(start..source.len())?,
+    }
     reader.close_to(0, source.len());
     Ok(reader.found)
 }
@@ -63,9 +69,7 @@ pub enum Host {
 struct Element {
     name: String,
     host: Host,
-    /// Whether its text is prose, and whether an element in it may say otherwise.
-    is_translated: bool,
-    is_code: bool,
+    scope: Scope,
 }
 
 pub struct Reader<'a, 'source> {
@@ -76,8 +80,7 @@ pub struct Reader<'a, 'source> {
     view: &'a [u8],
     masks: &'a [Mask],
     purpose: &'a Purpose,
-    /// The language that the page says it is in.
-    page_language: Option<String>,
+    languages: Languages,
     tag: StartTag,
     open: Vec<Element>,
     /// The depth, the start and the kind of the inline element that is being kept whole.
@@ -87,7 +90,18 @@ pub struct Reader<'a, 'source> {
 impl<'a, 'source> Reader<'a, 'source> {
     pub fn new(out: &'a mut Collector<'source>, view: &'a [u8], masks: &'a [Mask], purpose: &'a Purpose) -> Self {
         let (found, tag, open) = Default::default();
-        Self { out, host: Host::Page, found, view, masks, purpose, page_language: None, tag, open, kept: None }
+        Self {
+            out,
+            host: Host::Page,
+            found,
+            view,
+            masks,
+            purpose,
+            languages: Languages::new(purpose.from.as_deref()),
+            tag,
+            open,
+            kept: None,
+        }
     }
 
     /// Reads some of the source as HTML.
@@ -102,7 +116,7 @@ impl<'a, 'source> Reader<'a, 'source> {
 
     /// Whether text is prose here.
     pub fn is_reading(&self) -> bool {
-        self.kept.is_none() && self.open.last().is_none_or(|element| element.is_translated)
+        self.kept.is_none() && self.open.last().is_none_or(|element| element.scope.is_prose())
     }
 
     /// Whether this place lies in a paragraph, a list or a table that is soon closed.
@@ -145,7 +159,7 @@ impl<'a, 'source> Reader<'a, 'source> {
     fn plain_text(&mut self, range: Range<usize>) {
         match self.out.syntax() {
             Syntax::Markdown { .. } => self.out.text(range),
-            _ => text_with_references(self.out, range),
+            _ => text_with_maths(self.out, range),
         }
     }
 
@@ -228,12 +242,11 @@ impl<'a, 'source> Reader<'a, 'source> {
         }
         // A value in JSX's braces is masked as one without quotes, which would take in the slash.
         let is_empty = self_closing || self.out.source[..range.end].ends_with("}/>") || is_void(name);
-        let is_wanted = self.is_wanted(&tag);
-        let is_code = !self.out.is_fragment && (holds_no_prose(name) || self.open.last().is_some_and(|it| it.is_code));
-        if self.kept.is_none() && !self.out.is_fragment {
-            self.found.amendments.extend(amendments::charset(self.out.source, &tag));
-            if is_wanted {
-                self.attributes(&tag);
+        let mut scope = self.open.last().map_or(Scope::default(), |parent| parent.scope);
+        if !self.out.is_fragment && !scope.is_code {
+            scope = self.languages.scope_of(self.out.source, &tag, scope);
+            if self.kept.is_none() {
+                self.attributes(&tag, scope);
             }
         }
         let was_reading = self.is_reading();
@@ -243,47 +256,15 @@ impl<'a, 'source> Reader<'a, 'source> {
             "wbr" | "source" => self.push(Kind::Mark, range.clone()),
             _ if is_empty => self
                 .push(if is_void(name) || name.contains("icon") { Kind::Figure } else { Kind::Object }, range.clone()),
-            _ if was_reading => match self.kept_as(&tag, is_wanted && !is_code) {
+            _ if was_reading => match self.kept_as(&tag, scope.is_prose()) {
                 Some(kind) => self.kept = Some((self.open.len(), range.start, kind)),
                 None => self.out.open(name, range.clone(), self.alone(name)),
             },
             _ => self.block_tag(range.clone()),
         }
-        let element = Element { name: tag.name, host: self.host, is_translated: is_wanted && !is_code, is_code };
+        let element = Element { name: tag.name, host: self.host, scope };
         self.open.extend((!is_empty).then_some(element));
         if self.open.len() > MAX_NESTING { Err(too_deep(range.start)) } else { Ok(()) }
-    }
-
-    /// Whether the page wants an element translated, and it is in the source's language.
-    fn is_wanted(&mut self, tag: &StartTag) -> bool {
-        let parent = self.open.last();
-        if self.out.is_fragment || parent.is_some_and(|parent| parent.is_code) {
-            return self.out.is_fragment;
-        }
-        let is_inherited = parent.is_none_or(|parent| parent.is_translated);
-        let lang = tag.attribute("lang").or(tag.attribute("xml:lang"));
-        let lang =
-            lang.filter(|lang| masks_in(self.masks, &lang.range).is_empty()).map(|it| primary_language(&it.value));
-        // Elsewhere, as on a component for code, it names no human language.
-        let lang = lang.filter(|lang| !lang.is_empty() && (is_block(&tag.name) || is_phrase(&tag.name)));
-        if matches!(tag.name.as_str(), "html" | "body") {
-            self.page_language = self.page_language.take().or(lang);
-            if tag.translate() == Some(false) {
-                let warning = "the whole page is marked as not to be translated, so it is left as it was";
-                self.found.warnings.push((tag.range.start, warning.into()));
-            }
-            return tag.translate().unwrap_or(is_inherited);
-        }
-        let from = self.purpose.from.as_deref().map(primary_language);
-        let is_source = |lang: &String| match (&from, &self.page_language) {
-            (None, None) => lang == "en",
-            (from, page) => [from, page].into_iter().flatten().any(|known| known == lang),
-        };
-        match (tag.translate(), lang.as_ref().map(is_source)) {
-            (Some(false), _) | (_, Some(false)) => false,
-            (Some(true), _) => true,
-            _ => is_inherited,
-        }
     }
 
     /// What an inline element is if it is to be kept whole.
@@ -298,8 +279,16 @@ impl<'a, 'source> Reader<'a, 'source> {
         .or((!is_prose).then_some(Kind::Object))
     }
 
-    fn attributes(&mut self, tag: &StartTag) {
+    fn attributes(&mut self, tag: &StartTag, scope: Scope) {
         let source = self.out.source;
+        self.found.amendments.extend(amendments::charset(source, tag));
+        if tag.is_root() && tag.translate() == Some(false) {
+            let warning = "the whole page is marked as not to be translated, so it is left as it was";
+            self.found.warnings.push((tag.range.start, warning.into()));
+        }
+        if !scope.is_wanted() {
+            return;
+        }
         let is_component = source[tag.range.start + 1..].starts_with(char::is_uppercase) && self.host != Host::Page;
         for Attribute { name, range, .. } in tag.attributes.iter().filter(|attribute| !attribute.range.is_empty()) {
             if tag.is_prose(name, is_component) {

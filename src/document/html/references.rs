@@ -1,4 +1,4 @@
-//! Character references, such as `&amp;` and `&#39;`.
+//! What HTML's text may hold: character references, such as `&amp;` and `&#39;`, and formulas.
 
 use std::{ops::Range, sync::LazyLock};
 
@@ -14,6 +14,19 @@ use crate::{
 pub fn decode_references(text: &str) -> String {
     let decoded = |token| if let Token::String(text) = token { text.to_vec() } else { Vec::new() };
     String::from_utf8_lossy(&Tokenizer::new(text).flatten().flat_map(decoded).collect::<Vec<_>>()).into_owned()
+}
+
+/// Adds text in which MathJax or KaTeX would find formulas.
+pub fn text_with_maths(out: &mut Collector<'_>, range: Range<usize>) {
+    static FORMULA: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\\\((?:[^\\]|\\[^()])*\\\)|\\\[(?:[^\\]|\\[^\[\]])*\\\]|\$\$[^$]+\$\$").expect("it is valid")
+    });
+    let mut done = range.start;
+    for own in FORMULA.find_iter(&out.source[range.clone()]).map(|found| shifted(&found.range(), range.start)) {
+        text_with_references(out, std::mem::replace(&mut done, own.end)..own.start);
+        out.push(Kind::Object, own);
+    }
+    text_with_references(out, done..range.end);
 }
 
 /// Adds text in which references stand for characters. An unknown one is kept as an object.

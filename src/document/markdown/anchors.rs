@@ -18,6 +18,8 @@ use crate::document::layout::Amendment;
 pub struct Anchors {
     /// By their letters and digits, since each tool makes its ids in its own way.
     ids: HashMap<String, BTreeSet<String>>,
+    /// Hugo leaves out HTML, and has `{#id}` for the purpose.
+    is_for_hugo: bool,
 }
 
 /// More spellings of one id than there are tools are no ids of headings.
@@ -36,6 +38,7 @@ impl Anchors {
     fn add(&mut self, page: &str, own_too: bool) {
         static LINK: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#"(\]: |[("'<]|[^\s("'<#]+)#([\w%.-]*[\w-])"#).expect("it is valid"));
+        self.is_for_hugo |= page.starts_with("+++") || page.contains("{{<") || page.contains("{{%");
         for (_, [path, id]) in LINK.captures_iter(page).map(|found| found.extract()) {
             let is_own = ["]: ", "(", "\"", "'", "<"].contains(&path);
             let id = percent_decode_str(id).decode_utf8_lossy();
@@ -54,7 +57,12 @@ pub struct Heading {
     pub text: String,
 }
 
-pub fn amendments(source: &str, headings: &[Heading], from_elsewhere: Option<&Anchors>) -> Vec<Amendment> {
+pub fn amendments(
+    source: &str,
+    headings: &[Heading],
+    from_elsewhere: Option<&Anchors>,
+    has_front_matter: bool,
+) -> Vec<Amendment> {
     static STATED: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"(?:\s(?:id|name)=["']|\{(?:/\*|:)? *#)([\w.-]+)"#).expect("it is valid"));
     if headings.is_empty() {
@@ -63,13 +71,17 @@ pub fn amendments(source: &str, headings: &[Heading], from_elsewhere: Option<&An
     let stated: HashSet<&str> = STATED.captures_iter(source).map(|found| found.extract::<1>().1[0]).collect();
     let (mut own, mut seen) = (Anchors::default(), HashMap::new());
     own.add(source, true);
+    let is_for_hugo = has_front_matter && (own.is_for_hugo || from_elsewhere.is_some_and(|site| site.is_for_hugo));
     let amendment = |Heading { range, text }: &Heading| {
         // The second heading of a name has a 1 after its id.
         let earlier = *seen.entry(letters(text)).and_modify(|count| *count += 1).or_insert(0);
         let key = if earlier == 0 { letters(text) } else { format!("{}{earlier}", letters(text)) };
         let linked = [Some(&own), from_elsewhere].into_iter().flatten().filter_map(|anchors| anchors.ids.get(&key));
         let ids: BTreeSet<&String> = linked.flatten().filter(|id| !stated.contains(id.as_str())).collect();
-        let text: String = ids.iter().map(|id| format!("<a id=\"{id}\"></a>")).collect();
+        let ends_line = source[range.end..].lines().next().is_none_or(|rest| rest.trim().is_empty());
+        let own_id = ids.first().filter(|_| is_for_hugo && ends_line).map(|id| format!(" {{#{id}}}"));
+        let anchors = ids.iter().skip(usize::from(own_id.is_some())).map(|id| format!("<a id=\"{id}\"></a>"));
+        let text: String = anchors.chain(own_id).collect();
         (!text.is_empty()).then(|| Amendment::after(range, &text))
     };
     headings.iter().filter_map(amendment).collect()

@@ -25,7 +25,7 @@ const FENCED: &str = r#"(?x)
     # The blocks, abbreviations and snippets of Python-Markdown, and VitePress's snippets.
   | ^/{3,} (?: [\ \t]* [\w-]+ [\ \t]* (?: \| [\ \t]* (?<heading>.*) )? )? \s*$
   | ^\*\[ [^\]]+ \]: [\ \t]* (?<meaning>.*)
-  | ^\[TOC\]\s*$ | ^;?-+8<-+ | ^<<<\ "#;
+  | ^\[TOC\]\s*$ | ^;?-+8<-+ | ^<<<\  | ^@import\  | ^@\[\w+\]\("#;
 const CALLOUT: &str = r"^\[![\w-]+\][+-]?(?:[ \t]+(?<title>.*))?$";
 const DEFINITION: &str = r#"^\[([^\[\]^]+)\]:[ \t]+\S*[/.#]\S*(?:[ \t]+["'(].*["')])?\s*$"#;
 
@@ -47,7 +47,7 @@ pub fn mask(view: &mut View<'_>, start: usize) {
             std::mem::replace(&mut is_text, !text.trim().is_empty()) && !prefix.contains(['-', '*', '.']);
         // An entry of a definition list is shown as an item of a list.
         prefix.find(':').into_iter().for_each(|colon| view.bytes[line.start + colon] = b'-');
-        if !text.starts_with(['!', '?', '=', ':', '/', '*', '[', ';', '-', '<']) {
+        if !text.starts_with(['!', '?', '=', ':', '/', '*', '[', ';', '-', '<', '@']) {
             continue;
         }
         // Python-Markdown and kramdown read a link's definition even in a paragraph or an HTML block.

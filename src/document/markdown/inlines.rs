@@ -22,12 +22,12 @@ pub static SCRIPT_LINE: LazyLock<Regex> = LazyLock::new(|| Regex::new(SCRIPT).ex
 static CANDIDATE: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = format!(
         r#"{SCRIPT}|(?x:
-        \\begin\{{[a-z]+\*?\}} | \\[\\(\[{{$] | \$\$ | \{{ | <[%?]
+        \\begin\{{[a-z]+\*?\}} | \\\\[(\[] | \\[\\(\[{{$] | \$\$ | \{{ | <[%?] | </?>
       | !?\[\[ [^\[\]\n]+ \]\]
       | \[\^ [^\[\]\s]+ \]
       | \[ (?: [^\[\]\n@]{{0,40}} [\s;] )? -?@[A-Za-z0-9_] [^\[\]\n]* \]
       | \+\+ [A-Za-z0-9"] [^\s+]* (?: \+ [^\s+]+ )* \+\+
-      | :[a-z0-9+][a-z0-9_+-]*:
+      | :[a-z0-9+][a-z0-9_+-]*: | :[a-z][a-z-]* \[ [^\[\]\n]* \]
       | == [^\s=] | \^\^ [^\s^]
       | ~[A-Za-z0-9+-]{{1,12}}~ | \^[A-Za-z0-9+-]{{1,12}}\^
     )"#
@@ -105,6 +105,9 @@ impl Scanner<'_> {
             b"{" => return self.braces(candidate.start, if view.is_mdx { source.len() } else { paragraph_end }),
             b"$$" => (closed_by("$$")?, Kind::Object),
             [b'\\', b'b', ..] => (self.environment_end(raw, candidate.end)?, Kind::Object),
+            b"<>" | b"</>" if view.is_mixed(candidate.start) => (candidate.end, Kind::Break),
+            // mdBook doubles the backslashes.
+            [b'\\', b'\\', bracket] => (closed_by(if *bracket == b'(' { "\\\\)" } else { "\\\\]" })?, Kind::Object),
             b"\\(" | b"\\[" => {
                 let end = closed_by(if raw == "\\(" { "\\)" } else { "\\]" })?;
                 let formula = &source[candidate.end..end - 2];
@@ -120,7 +123,8 @@ impl Scanner<'_> {
             [b'[' | b'!', ..] if after.starts_with(['(', '[']) || before.ends_with(']') => return None,
             [b'[' | b'!', ..] => (candidate.end, Kind::Object),
             [b'+', ..] if !touches_words => (candidate.end, Kind::Object),
-            [b':', ..] if !touches_words => (candidate.end, Kind::Figure),
+            [b':', .., b']'] if !touches_words && !after.starts_with(['(', '[']) => (candidate.end, Kind::Object),
+            [b':', .., b':'] if !touches_words => (candidate.end, Kind::Figure),
             // Highlights and insertions nest as strikethrough does.
             [b'=', b'=', ..] | [b'^', b'^', ..]
                 if !before.ends_with(|c: char| c.is_alphanumeric() || "=^".contains(c)) =>

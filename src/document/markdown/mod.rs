@@ -5,11 +5,12 @@ mod blocks;
 mod inlines;
 mod view;
 
-use std::{collections::HashSet, ops::Range};
+use std::{collections::HashSet, ops::Range, sync::LazyLock};
 
 pub use anchors::Anchors;
 use anchors::Heading;
 use pulldown_cmark::{BrokenLink, CodeBlockKind, CowStr, Event, LinkType, Options, Parser, Tag, TagEnd};
+use regex::Regex;
 use view::View;
 
 use super::{
@@ -29,6 +30,9 @@ const EXTENSIONS: Options = Options::ENABLE_TABLES
     .union(Options::ENABLE_TASKLISTS)
     .union(Options::ENABLE_MATH);
 
+pub static ITEM_MARKER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^(?:[-*+]|[0-9]{1,9}\.) +").expect("it is valid"));
+
 /// What the rest of a page says about how one of its segments is read.
 #[derive(Debug, Default)]
 pub struct Context {
@@ -43,15 +47,17 @@ fn label(text: &str) -> String {
 
 pub fn parse(source: &str, is_mdx: bool, purpose: &Purpose, anchors: Option<&Anchors>) -> Parsed<Found> {
     let mut out = Collector::new(source, Syntax::Html);
-    let view = View::new(source, after_front_matter(source), is_mdx);
+    let start = after_front_matter(source);
+    let view = View::new(source, start, is_mdx, false);
     let (mut found, headings) =
         read(&mut out, &view, purpose, &view.definitions.iter().map(|it| label(&source[it.clone()])).collect())?;
-    found.amendments.extend(anchors::amendments(source, &headings, anchors));
+    found.amendments.extend(anchors::amendments(source, &headings, anchors, start > 3 && !view.is_mdx));
     Ok(Found { runs: out.finish(), ..found })
 }
 
 pub fn read_fragment(out: &mut Collector<'_>, context: &Context) -> Parsed<()> {
-    read(out, &View::new(out.source, 0, context.is_mdx), &Purpose::default(), &context.labels).map(drop)
+    let is_mixed = matches!(out.syntax(), Syntax::Markdown { in_html: true, .. });
+    read(out, &View::new(out.source, 0, context.is_mdx, is_mixed), &Purpose::default(), &context.labels).map(drop)
 }
 
 fn read(
@@ -108,7 +114,9 @@ impl Reader<'_, '_> {
     fn take(&mut self, event: Event<'_>, range: Range<usize>) -> Parsed<()> {
         if let Some((kind, line_end)) = self.line_break.take() {
             let end = if matches!(event, Event::End(_)) { line_end } else { self.with_backslash(&range, line_end) };
-            self.push(kind, self.done..end);
+            // What is only a wrapped line here is an item of a list to Python-Markdown.
+            let marker = ITEM_MARKER.find(&self.view.source[end..]).filter(|_| matches!(event, Event::Text(_)));
+            self.push(marker.map_or(kind, |_| Kind::Break), self.done..end + marker.map_or(0, |found| found.end()));
         }
         match event {
             Event::Start(_) if self.open.len() >= MAX_NESTING => return Err(too_deep(range.start)),

@@ -37,14 +37,15 @@ pub fn holding(ranges: &[Range<usize>], at: usize) -> Option<&Range<usize>> {
 }
 
 impl<'a> View<'a> {
-    pub fn new(source: &'a str, start: usize, is_mdx: bool) -> Self {
+    /// `is_mixed` if all of it is known to lie among tags.
+    pub fn new(source: &'a str, start: usize, is_mdx: bool, is_mixed: bool) -> Self {
         let (masks, mixed, tags, definitions) = Default::default();
         let mut view = Self { source, start, bytes: source.into(), masks, mixed, tags, definitions, is_mdx };
         blocks::mask(&mut view, start);
         if !is_mdx && (source.contains('<') || inlines::SCRIPT_LINE.is_match(source)) {
             view.find_html();
         }
-        if view.is_mdx {
+        if view.is_mdx || is_mixed {
             view.mixed = std::iter::once(start..source.len()).collect();
             view.masks.retain(|mask| mask.hides != Hidden::Token(Kind::Break));
         }
@@ -173,7 +174,7 @@ impl<'a> View<'a> {
 
     fn mask_tags(&mut self, code: &[Range<usize>], html: &[Range<usize>]) {
         static TAGS: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
-            let tag = r#"</?(?:[A-Za-z][\w.-]*(?:\s(?:"[^"<]*"|'[^'<]*'|[^<>"'])*)?/?)?>"#;
+            let tag = r#"</?[A-Za-z][\w.-]*(?:\s(?:"[^"<]*"|'[^'<]*'|[^<>"'])*)?/?>"#;
             regex::bytes::Regex::new(&format!(r"(?-u){tag}(?:[ \t]*{tag})*")).expect("it is valid")
         });
         let masked = html::masked(self.source, &self.masks);

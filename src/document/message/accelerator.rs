@@ -37,12 +37,13 @@ impl Accelerators {
     /// The string without its marker, which would split a word for the model.
     pub fn take_out(self, text: &str) -> (Cow<'_, str>, Option<Accelerator>) {
         let find = |marker: &'static str| {
-            let word = text.split_whitespace().find(|word| word.contains(marker))?;
+            let word = text.split_whitespace().find(|word| word.contains(marker) && *word != "&&")?;
             let word = word.trim_matches(|c: char| !c.is_alphanumeric() && !marker.contains(c) && c != ';');
             let (before, after) = word.split_once(marker)?;
             let key = after.chars().next().filter(|key| key.is_alphanumeric())?;
             let is_word = [before, after].concat().chars().all(|c| c.is_alphanumeric() || "'’-/".contains(c));
-            let is_label = text.split_whitespace().count() <= MOST_WORDS && text.matches(marker).count() == 1;
+            let is_label =
+                text.split_whitespace().count() <= MOST_WORDS && text.replace(" && ", " ").matches(marker).count() == 1;
             let is_meant = match marker {
                 // Not in Q&A or Drag&Drop.
                 _ if !before.is_empty() && key.is_uppercase() => false,
@@ -84,7 +85,8 @@ impl Accelerator {
         match letters.filter(|&(_, c)| c.is_uppercase() || c.is_lowercase() || c == key).min_by_key(rank) {
             Some((at, _)) => [&text[..at], marker, &text[at..]].concat().into(),
             None => {
-                let end = text.trim_end_matches(['.', '…', ':', '：', ' ', '\n']).len();
+                let end =
+                    text.split('\t').next().unwrap_or(text).trim_end_matches(['.', '…', ':', '：', ' ', '\n']).len();
                 format!("{}({marker}{}){}", &text[..end], key.to_uppercase(), &text[end..]).into()
             }
         }

@@ -18,7 +18,7 @@ use super::{
     plain,
     strings::{Form, Strings},
     template::closing_brace,
-    token::{Dialect, Kind, Printf, Syntax},
+    token::{Dialect, Kind, Pair, Printf, Syntax},
 };
 
 /// ICU's branches that lie deeper are left as they are.
@@ -49,7 +49,7 @@ impl Messages {
         }
         let (text, accelerator) = accelerators.take_out(text);
         let range = self.strings.push(&text, field, form(accelerator));
-        self.list.push((range.start as u32..range.end as u32, dialect));
+        self.list.extend((!is_date_pattern(&text)).then_some((range.start as u32..range.end as u32, dialect)));
     }
 
     pub fn read(self, purpose: &Purpose) -> Found {
@@ -66,12 +66,17 @@ impl Messages {
 static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = format!(
         r#"(?x)
-        {tag} | {directive} | %% | ''
-        # Placeholders of Ruby, Windows, Qt, i18next and Chrome.
-      | %<[a-z_]+>[a-z]? | %[A-Z_][A-Z0-9_]{{2,}}%? | %L?[0-9]+%? | \$t\([^()\n]*\) | \$[A-Za-z_]+\$ | \$[0-9]
+        {tag} | {directive} | %% | '' | && | \$\$
+        # Markdown's links and emphasis, and links to a wiki's pages.
+      | \[\[ [^\[\]\n]* \]\] | \[ | \](?: \( [^()\s]* \) )? | \*\*?
+        # A menu item's shortcut.
+      | \t (?: (?: Ctrl | RawCtrl | Alt | Shift | Cmd | Meta ) [+-] [^\t\n]* | F[0-9]+ | Del(?:ete)? | Esc(?:ape)? | Ins(?:ert)?
+             | Enter | Return | Space | Tab | Home | End | Back(?:space)? | (?:Page\ ?)?(?:Up|Down) | Left | Right ) $
+        # Placeholders of lodash, Ruby, Windows, Qt, i18next and Chrome.
+      | <%[^<>\n]*%> | %<[a-z_]+>[a-z]? | %[A-Z_][A-Z0-9_]{{2,}}%? | %L?[0-9]+%? | \$t\([^()\n]*\) | \$[A-Za-z_]+\$ | \$[0-9]
         # A value that a user must type as it stands.
       | '[a-z][a-z0-9_-]*' | ‘[a-z][a-z0-9_-]*’
-      | [$%']?\{{ | [}}<|\#] | \s*\n\s* | [\ ]{{3,}}"#,
+      | [$%']?\{{ | [}}<|\#] | \s*\n\s* | [\ ]{{2,}}"#,
         tag = plain::TAG,
         directive = printf::DIRECTIVE,
     );
@@ -92,8 +97,10 @@ fn read_at_depth(out: &mut Collector<'_>, range: Range<usize>, dialect: Dialect,
         let touches_words = before.ends_with(char::is_alphanumeric) || after.starts_with(char::is_alphanumeric);
         next = own.start + raw.chars().next().map_or(1, char::len_utf8);
         let kind = match raw {
-            _ if raw.len() > 1 && raw.starts_with(['<', '[']) => None,
-            "%%" => Some(Kind::Escaped),
+            _ if raw.starts_with("<%") || raw.starts_with("[[") => Some(Kind::Object),
+            _ if raw.starts_with(['[', ']', '*']) || (raw.len() > 1 && raw.starts_with('<')) => None,
+            _ if raw.starts_with('\t') && !raw.trim().is_empty() => Some(Kind::Break),
+            "%%" | "&&" | "$$" => Some(Kind::Escaped),
             "''" if has_braces => Some(Kind::Escaped),
             "#" if dialect.in_plural => Some(Kind::Number(dialect.count)),
             "''" | "#" => continue,
@@ -130,7 +137,7 @@ fn read_at_depth(out: &mut Collector<'_>, range: Range<usize>, dialect: Dialect,
         (done, next) = (own.end, own.end);
         match kind {
             Some(kind) => out.push(kind, own),
-            None => plain::tag(out, own, Kind::Object),
+            None => tag(out, own, before, after),
         }
     }
     text_with_references(out, done..range.end);
@@ -139,6 +146,40 @@ fn read_at_depth(out: &mut Collector<'_>, range: Range<usize>, dialect: Dialect,
         let edges = [text[range.clone()].starts_with('\n'), text.ends_with('\n')];
         out.block(u8::from(edges[0]) + 2 * u8::from(edges[1]));
     }
+}
+
+/// Adds what may start or end a pair. `before` and `after` are the rest of its string.
+fn tag(out: &mut Collector<'_>, range: Range<usize>, before: &str, after: &str) {
+    match &out.source[range.clone()] {
+        "[" => out.open("[", range, Kind::Counted),
+        "]" => out.push(Kind::Counted, range),
+        link if link.starts_with(']') => out.close("[", range, Pair::Link, Kind::Object),
+        stars @ ("*" | "**") => {
+            match [before.chars().next_back(), after.chars().next()].map(|c| c.is_some_and(|c| !c.is_whitespace())) {
+                [_, true] if !before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric) => {
+                    out.open(stars, range, Kind::Counted)
+                }
+                [true, _] => out.close(stars, range, Pair::Other, Kind::Counted),
+                _ => out.push(Kind::Counted, range),
+            }
+        }
+        // As in "<no name given>".
+        words if before.is_empty() && after.is_empty() && words.starts_with('<') && !words.contains(['=', '/']) => {
+            out.push(Kind::Break, range.start..range.start + 1);
+            out.text(range.start + 1..range.end - 1);
+            out.push(Kind::Break, range.end - 1..range.end);
+        }
+        _ => plain::tag(out, range, Kind::Object),
+    }
+}
+
+/// Whether a string is a pattern such as `MMM d, yyyy`.
+fn is_date_pattern(text: &str) -> bool {
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
+        let field = "(?:y+|Y+|M+|L+|d+|D+|Do|E+|H+|h+|m+|s+|S+|z+|Z+|a|A)";
+        Regex::new(&format!("^{field}(?:[^A-Za-z]+{field})+$")).expect("it is valid")
+    });
+    PATTERN.is_match(text)
 }
 
 /// What an argument in braces stands for. If it has branches, each becomes a run of its own.

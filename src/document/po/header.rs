@@ -12,14 +12,18 @@ use crate::{
     text::Lines,
 };
 
-/// The charset that a catalogue declares, unless that is a placeholder or plain ASCII.
-pub fn declared_charset(catalogue: &[u8]) -> Option<&'static Encoding> {
+fn declared_label(catalogue: &[u8]) -> Option<String> {
     static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?m-u)^[^#\n]*Content-Type:[^\\]*?charset=([A-Za-z0-9_-]+)"#).expect("it is valid")
     });
     let label = String::from_utf8_lossy(&DECLARATION.captures(catalogue)?[1]).to_ascii_lowercase();
+    (!["charset", "ascii", "us-ascii"].contains(&label.as_str())).then_some(label)
+}
+
+/// The charset that a catalogue declares, unless that is a placeholder or plain ASCII.
+pub fn declared_charset(catalogue: &[u8]) -> Option<&'static Encoding> {
+    let label = declared_label(catalogue)?;
     let label = match label.as_str() {
-        "ascii" | "us-ascii" => return None,
         "cp932" => "shift_jis",
         "cp949" => "euc-kr",
         "cp950" => "big5",
@@ -36,6 +40,13 @@ pub fn decode(reader: impl Read, encoding: &str) -> Result<String> {
     reader.take(most as u64 + 1).read_to_end(&mut bytes).map_err(|error| Error::Input(error.to_string()))?;
     if bytes.len() > most {
         return Err(too_large());
+    }
+    if let Some(label) =
+        declared_label(&bytes).filter(|_| declared_charset(&bytes).is_none() && str::from_utf8(&bytes).is_err())
+    {
+        return Err(Error::Input(format!(
+            "its charset, {label:.20}, cannot be read; convert it with msgconv --to-code=UTF-8"
+        )));
     }
     let declared = declared_charset(&bytes).filter(|_| Encoding::for_label(encoding.as_bytes()) == Some(UTF_8));
     Lines::new(&bytes[..], declared.map_or(encoding, |charset| charset.name()))?.whole(MAX_DOCUMENT_BYTES)

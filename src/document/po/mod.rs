@@ -11,6 +11,7 @@ pub use entries::quote;
 use entries::{Entries, Entry};
 use header::Header;
 pub use header::decode;
+pub use plural::rule_of as plural_rule;
 
 use super::{
     Parsed, Purpose,
@@ -36,6 +37,12 @@ pub fn parse(source: &str, purpose: &Purpose) -> Parsed<Found> {
         source,
         line_ending: if source.contains("\r\n") { "\r\n" } else { "\n" },
         is_in_source_language: language.is_some() && language == from && from != to,
+        is_template: language.is_none()
+            && entries.iter().filter(|it| !it.is_header()).all(|it| {
+                it.forms()
+                    .first()
+                    .is_none_or(|form| form.text.is_empty() || Some(form.text.as_str()) == it.text("msgid"))
+            }),
         is_converted: charset.is_some_and(|charset| charset != UTF_8),
         accelerators: Accelerators::of(entries.iter().filter_map(|entry| entry.text("msgid"))),
         forms: None,
@@ -69,6 +76,8 @@ struct Catalogue<'a> {
     line_ending: &'static str,
     /// Whether its translations are in fact the text to translate, as in Lingui's `en.po`.
     is_in_source_language: bool,
+    /// Whether it names no language, and has no translation.
+    is_template: bool,
     /// Whether it was read in another charset than it is written in.
     is_converted: bool,
     accelerators: Accelerators,
@@ -95,12 +104,13 @@ impl Catalogue<'_> {
         }
         // A template may have the rule of English. It stays only if some translation was written by it.
         let plurals = || entries.iter().filter(|entry| entry.text("msgid_plural").is_some());
-        let is_used =
-            !self.is_in_source_language && plurals().any(|it| it.forms().iter().any(|it| !it.text.is_empty()));
+        let is_used = !self.is_in_source_language
+            && !self.is_template
+            && plurals().any(|it| it.forms().iter().any(|it| !it.text.is_empty()));
         let is_fresh = header.get("Language") != stated.get("Language") && !is_used;
         let is_wanted = stated.get("Plural-Forms").is_some() || plurals().next().is_some();
         if is_wanted && (is_fresh || stated.get("Plural-Forms").and_then(plural::forms).is_none()) {
-            let rule = plural::rule_of(&language).unwrap_or_else(|| {
+            let rule = plural_rule(&language).unwrap_or_else(|| {
                 self.warnings.push((0, format!("the plural forms of {to} are not known; correct Plural-Forms")));
                 plural::DEFAULT_RULE
             });
@@ -112,7 +122,9 @@ impl Catalogue<'_> {
     fn fill(&mut self, entry: &Entry<'_>) {
         let (Some(id), forms) = (entry.text("msgid"), entry.forms()) else { return };
         let is_blank = forms.iter().all(|form| form.text.is_empty());
-        let is_own_source = self.is_in_source_language && forms.iter().all(|form| !form.text.is_empty());
+        // Some tools write a template with a copy of each msgid.
+        let is_copy = self.is_template && forms.first().is_some_and(|form| form.text == id);
+        let is_own_source = (self.is_in_source_language || is_copy) && forms.iter().all(|form| !form.text.is_empty());
         let is_key = self.comments(entry, "#.").any(|comment| self.source[comment].contains("js-lingui-explicit-id"));
         let is_due = is_own_source
             || (forms.iter().any(|form| form.text.is_empty()) && !id.is_empty() && !is_key && !REQUESTS.contains(&id));
@@ -132,7 +144,7 @@ impl Catalogue<'_> {
             false => [id, plural.unwrap_or(id)],
         };
         let wanted = match &self.forms {
-            Some(wanted) if plural.is_some() && (is_blank || is_own_source || wanted.len() == forms.len()) => {
+            Some(wanted) if plural.is_some() && (is_blank || is_own_source || wanted.len() >= forms.len()) => {
                 wanted.clone()
             }
             _ => {

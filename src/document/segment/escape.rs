@@ -13,6 +13,7 @@ use crate::document::{
 /// The character that a [`Kind::Escaped`] token spells.
 pub fn unescape(raw: &str) -> Cow<'_, str> {
     match raw.as_bytes() {
+        [b'&', b'&'] | [b'$', b'$'] => raw[1..].into(),
         [b'&', ..] => decode_references(raw).replace(['\0', '\n', '\r', '\t'], " ").into(),
         [b'\\' | b'%' | b'\'', _, ..] => raw[1..].into(),
         _ => raw.into(),
@@ -94,11 +95,13 @@ impl Escaper<'_> {
             let is_markup = matches!(self.syntax, Syntax::Html | Syntax::Attribute(_) | Syntax::Cue { is_vtt: true });
             let escaped = self.as_in_source(c).or(match (self.syntax, c) {
                 (_, '&') if is_markup => Some("&amp;"),
+                (Syntax::Attribute(Some(_)), '<' | '>') if self.spelling.is_bare(c) => None,
                 (_, '<') if is_markup => Some("&lt;"),
                 (_, '>') if is_markup => Some("&gt;"),
                 (Syntax::Html | Syntax::Attribute(_), '{') if self.is_new(c) => Some("&#123;"),
                 (Syntax::Attribute(_), '"') => Some("&quot;"),
                 (Syntax::Attribute(Some(b'\'')), '\'') => Some("&#39;"),
+                (Syntax::Message(_), '%') if self.spelling.of_char(c).is_some() => Some("%%"),
                 (Syntax::Message(dialect), '%') if !self.spelling.is_bare(c) => {
                     (dialect.printf != Printf::Unknown || self.spelling.has_directive).then_some("%%")
                 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use super::{Segment, grouping::Piece};
 use crate::document::{
@@ -69,7 +69,13 @@ fn markdown_alone(text: &str, place: Place, is_source: bool) -> String {
         Place::Heading => "# ",
         Place::Inline | Place::Title => "x ",
     };
-    format!("{start}{}", PREFIX.replace_all(text, if is_source { "\n    " } else { "\n" }))
+    // No list's marker starts a line of a translation unless it did so in the source.
+    let line_start =
+        |prefix: &Captures<'_>| match is_source || markdown::ITEM_MARKER.is_match(&text[prefix.get_match().end()..]) {
+            true => "\n    ",
+            false => "\n",
+        };
+    format!("{start}{}", PREFIX.replace_all(text, line_start))
 }
 
 impl Outline {

@@ -50,7 +50,9 @@ fn is_among_words(source: &str, pieces: &[Piece]) -> Vec<bool> {
             has_words.push(false);
         });
         let parent = open[open.len() - 1];
-        has_words[parent] |= piece.kind == Kind::Text && source[piece.range.clone()].contains(char::is_alphabetic);
+        // A label, such as "Tags:", makes no sentence of the list after it.
+        let text = if piece.kind == Kind::Text { &source[piece.range.clone()] } else { "" };
+        has_words[parent] |= text.contains(char::is_alphabetic) && !text.ends_with(':');
         parents.push(parent);
         if matches!(piece.kind, Kind::Open(_)) {
             open.push(has_words.len());
@@ -85,7 +87,8 @@ fn junctions(source: &str, pieces: &[Piece]) -> Vec<usize> {
                 true => are_links && (is_closed_up || (starts_afresh && gap.contains('\n') && gap.trim().is_empty())),
             }
         });
-        (would_run_together || are_neighbours).then_some(at)
+        let follows_label = before.ends_with(':') && open.is_some() && !is_among_words[two[0]];
+        (would_run_together || are_neighbours || follows_label).then_some(at)
     };
     worded.windows(2).filter_map(junction).collect()
 }

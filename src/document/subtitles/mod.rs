@@ -1,11 +1,13 @@
 //! SubRip and WebVTT. The cues of a sentence make one run, and its translation is shared out again.
 
 mod cues;
+mod turns;
 
-use std::{borrow::Cow, ops::Range, sync::LazyLock};
+use std::{ops::Range, sync::LazyLock};
 
 use cues::Cue;
 use regex::Regex;
+use turns::{SPEAKER, ends_turn, starts_sentence, starts_turn};
 
 use super::{
     Parsed, Purpose,
@@ -28,8 +30,9 @@ const ROLLING_GAP_SECONDS: f64 = 0.1;
 const MOST_ROLLING_LINES: usize = 4;
 
 /// A tag, a time within a cue, or a style such as `{\an8}`.
-static TAG: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"</?[A-Za-z0-9][^<>\n\x00]*>|\{(?:\\|[A-Za-z]:)[^{}\n\x00]*\}").expect("it is valid"));
+static TAG: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"</?[A-Za-z][^<>\n\x00]*>|<[0-9]+:[0-9:.]+>|\{(?:\\|[A-Za-z]:)[^{}\n\x00]*\}").expect("it is valid")
+});
 
 pub fn parse(source: &str, purpose: &Purpose) -> Parsed<Found> {
     if let Some(at) = source.find(SEPARATOR) {
@@ -43,12 +46,16 @@ pub fn parse(source: &str, purpose: &Purpose) -> Parsed<Found> {
     let shown = extract(source, &cues::cues(source, is_vtt)?, &mut strings);
 
     let mut out = Collector::new(&strings.text, Syntax::Cue { is_vtt });
-    let (mut count, mut last_end) = (0, None);
+    let (mut count, mut last_end, mut last_line) = (0, None, "");
     for (string, follows_pause) in shown {
         count += 1;
         for (index, line) in lines(&strings.text[string.clone()]).enumerate() {
             let line = trimmed(&strings.text, shifted(&line, string.start));
-            if (index == 0 && (follows_pause || count > MOST_CUES)) || starts_turn(&strings.text[line.clone()]) {
+            let text = &strings.text[line.clone()];
+            let before = std::mem::replace(&mut last_line, text);
+            if (index == 0 && (follows_pause || count > MOST_CUES || starts_sentence(before, text)))
+                || starts_turn(before, text)
+            {
                 out.end_run();
                 (count, last_end) = (1, None);
             }
@@ -71,6 +78,12 @@ fn stated_language(source: &str) -> Option<Range<usize>> {
 ///
 /// Rolling captions show a line again, above the next one. Such a line is translated once.
 fn extract(source: &str, cues: &[Cue], strings: &mut Strings) -> Vec<(Range<usize>, bool)> {
+    // YouTube says when each word is spoken, as in `we<00:00:01.300><c> bake</c>`. No word of a translation is.
+    static WORD_TIMES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [r"<[0-9:.]+><c>", r"<[0-9:.]+>|</?c(?:\.[^<>]*)?>"].map(|pattern| Regex::new(pattern).expect("it is valid"))
+    });
+    let has_word_times = WORD_TIMES[0].is_match(source);
+    let without_times = |text| if has_word_times { WORD_TIMES[1].replace_all(text, "") } else { text.into() };
     let words = |line: &Range<usize>| TAG.replace_all(&source[line.clone()], "").trim().to_owned();
     let repeated = |index: usize| {
         let Some([last, cue]) = index.checked_sub(1).and_then(|last| cues.get(last..=index)) else { return 0 };
@@ -93,7 +106,7 @@ fn extract(source: &str, cues: &[Cue], strings: &mut Strings) -> Vec<(Range<usiz
         for lines in new.chunk_by(|a, b| !is_by_line && is_next_line(a, b)) {
             let field = lines[0].start..lines[lines.len() - 1].end;
             on_screen.extend(lines.iter().map(|_| strings.count()));
-            let string = strings.push(&without_word_times(&source[field.clone()]), field, Form::Cue);
+            let string = strings.push(&without_times(&source[field.clone()]), field, Form::Cue);
             shown.push((string, cue.seconds[0] - last_end > LONGEST_PAUSE_SECONDS));
             last_end = cue.seconds[1];
         }
@@ -101,30 +114,11 @@ fn extract(source: &str, cues: &[Cue], strings: &mut Strings) -> Vec<(Range<usiz
     shown
 }
 
-/// YouTube says when each word is spoken, as in `we<00:00:01.300><c> bake</c>`. No word of a translation is.
-fn without_word_times(text: &str) -> Cow<'_, str> {
-    static TIMES: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"<[0-9:.]+>|</?c(?:\.[^<>]*)?>").expect("it is valid"));
-    let has_times = TIMES.find_iter(text).any(|tag| tag.as_str().contains(':') && text[tag.end()..].starts_with("<c"));
-    if has_times { TIMES.replace_all(text, "") } else { text.into() }
-}
-
-/// A dash, or a speaker's name in capitals, at the start of a line.
-static SPEAKER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(?:(?:[-–—]|>>+|(?:&gt;){2,})\s*)?(?:\p{Lu}[\p{Lu}0-9 .'#-]{1,30}(?:\([^()]*\))?:(?:\s+|$))?")
-        .expect("it is valid")
-});
-
-fn starts_turn(line: &str) -> bool {
-    let text = TAG.replace_all(line, "");
-    line.starts_with("<v") || text.starts_with(['[', '(', '♪']) || SPEAKER.find(&text).is_some_and(|it| !it.is_empty())
-}
-
 /// Adds a line to a run that has reached `last_end`. Returns where the run ends now, if it goes on.
 fn read_line(out: &mut Collector<'_>, line: Range<usize>, last_end: Option<usize>) -> Option<usize> {
     /// Sounds are in brackets, and songs between notes.
     static MARKUP: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(&format!(r"{}|[\[\]()♪♫]", TAG.as_str())).expect("it is valid"));
+        LazyLock::new(|| Regex::new(&format!(r"{}|[\[\]()♪♫]|^#|#$", TAG.as_str())).expect("it is valid"));
     let source = out.source;
     let inner = without_edge_tags(source, line.clone());
     // Tags within a line must stay whole, so then none is left in the break.
@@ -140,12 +134,7 @@ fn read_line(out: &mut Collector<'_>, line: Range<usize>, last_end: Option<usize
     }
     read_markup(out, speaker.end..words.end, &MARKUP);
 
-    let text = TAG.replace_all(&source[inner], "");
-    let ending = text.trim_end_matches(['"', '\'', '”', '’', ' ']);
-    let is_title = ending.rsplit(' ').next().is_some_and(|word| ["Mr.", "Mrs.", "Ms.", "Dr.", "St."].contains(&word));
-    if !text.contains(char::is_alphanumeric)
-        || (ending.ends_with(['.', '!', '?', ']', ')', '♪', '♫', '。', '！', '？']) && !is_title)
-    {
+    if ends_turn(&source[inner]) {
         out.end_run();
         return None;
     }
