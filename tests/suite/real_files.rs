@@ -109,15 +109,16 @@ fn mdx() {
 
 fn links_still_reach_their_headings() {
     let page =
-        "[a](#cold-water) [b](#cold-water-1) [c](#own)\n\n# Cold water\n# Cold water\n# Own {#own}\n# Tea\n# Other\n";
+        "[a](#cold-water) [b](#cold-water-1) [c](#own)\n\n# Cold water\n# Cold water\n# Own { #own }\n# Tea\n# Other\n";
     let mut anchors = Anchors::default();
     anchors.add_links_of("[d](page.md#tea) [e](#other) [f](https://example.org/#other)");
     let out =
         Document::parse(page.into(), Format::Markdown).unwrap().linked_by(Arc::new(anchors)).rewrite(str::to_uppercase);
-    let headings = "# COLD WATER<a id=\"cold-water\"></a>\n# COLD WATER<a id=\"cold-water-1\"></a>\n# OWN {#own}\n\
+    let headings = "# COLD WATER<a id=\"cold-water\"></a>\n# COLD WATER<a id=\"cold-water-1\"></a>\n# OWN { #own }\n\
         # TEA<a id=\"tea\"></a>\n# OTHER\n";
     assert_eq!(out.split_once("\n\n").unwrap().1, headings);
     assert_eq!(shouted("+++\n+++\n# Tea\n[a](#tea)", Format::Markdown), "+++\n+++\n# TEA {#tea}\n[A](#tea)");
+    assert_eq!(shouted("# A {#a}\n# Tea\n[a](#tea)", Format::Mdx), "# A {#a}\n# TEA {#tea}\n[A](#tea)");
     assert_eq!(shouted("# TEA\n[a](#tea)", Format::Markdown), "# TEA\n[A](#tea)");
 }
 

@@ -18,8 +18,9 @@ use crate::document::layout::Amendment;
 pub struct Anchors {
     /// By their letters and digits, since each tool makes its ids in its own way.
     ids: HashMap<String, BTreeSet<String>>,
-    /// Hugo leaves out HTML, and has `{#id}` for the purpose.
-    is_for_hugo: bool,
+    /// Whether the site's tool reads `{#id}`. Hugo leaves an HTML anchor out, and Docusaurus's check of
+    /// links does not see one.
+    reads_heading_ids: bool,
 }
 
 /// More spellings of one id than there are tools are no ids of headings.
@@ -27,6 +28,20 @@ const MOST_SPELLINGS: usize = 4;
 
 fn letters(text: &str) -> String {
     text.nfkd().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// Whether a page has such an id itself, or a sign of Hugo or of Docusaurus, outside of its code.
+fn reads_heading_ids(page: &str) -> bool {
+    static SIGN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"^#+ .*\{#[\w-]+\}\s*$|^sidebar_(?:position|label):|^import .* from ['"]@(?:theme|site|docusaurus)/|^\s*\{\{[<%] "#)
+            .expect("it is valid")
+    });
+    let mut is_code = false;
+    let is_prose = |line: &&str| {
+        is_code ^= line.trim_start().starts_with("```");
+        !is_code
+    };
+    page.starts_with("+++") || page.lines().filter(is_prose).any(|line| SIGN.is_match(line))
 }
 
 impl Anchors {
@@ -38,7 +53,7 @@ impl Anchors {
     fn add(&mut self, page: &str, own_too: bool) {
         static LINK: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#"(\]: |[("'<]|[^\s("'<#]+)#([\w%.-]*[\w-])"#).expect("it is valid"));
-        self.is_for_hugo |= page.starts_with("+++") || page.contains("{{<") || page.contains("{{%");
+        self.reads_heading_ids = self.reads_heading_ids || reads_heading_ids(page);
         for (_, [path, id]) in LINK.captures_iter(page).map(|found| found.extract()) {
             let is_own = ["]: ", "(", "\"", "'", "<"].contains(&path);
             let id = percent_decode_str(id).decode_utf8_lossy();
@@ -57,12 +72,7 @@ pub struct Heading {
     pub text: String,
 }
 
-pub fn amendments(
-    source: &str,
-    headings: &[Heading],
-    from_elsewhere: Option<&Anchors>,
-    has_front_matter: bool,
-) -> Vec<Amendment> {
+pub fn amendments(source: &str, headings: &[Heading], from_elsewhere: Option<&Anchors>) -> Vec<Amendment> {
     static STATED: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"(?:\s(?:id|name)=["']|\{(?:/\*|:)? *#)([\w.-]+)"#).expect("it is valid"));
     if headings.is_empty() {
@@ -71,7 +81,7 @@ pub fn amendments(
     let stated: HashSet<&str> = STATED.captures_iter(source).map(|found| found.extract::<1>().1[0]).collect();
     let (mut own, mut seen) = (Anchors::default(), HashMap::new());
     own.add(source, true);
-    let is_for_hugo = has_front_matter && (own.is_for_hugo || from_elsewhere.is_some_and(|site| site.is_for_hugo));
+    let takes_id = own.reads_heading_ids || from_elsewhere.is_some_and(|site| site.reads_heading_ids);
     let amendment = |Heading { range, text }: &Heading| {
         // The second heading of a name has a 1 after its id.
         let earlier = *seen.entry(letters(text)).and_modify(|count| *count += 1).or_insert(0);
@@ -79,7 +89,7 @@ pub fn amendments(
         let linked = [Some(&own), from_elsewhere].into_iter().flatten().filter_map(|anchors| anchors.ids.get(&key));
         let ids: BTreeSet<&String> = linked.flatten().filter(|id| !stated.contains(id.as_str())).collect();
         let ends_line = source[range.end..].lines().next().is_none_or(|rest| rest.trim().is_empty());
-        let own_id = ids.first().filter(|_| is_for_hugo && ends_line).map(|id| format!(" {{#{id}}}"));
+        let own_id = ids.first().filter(|_| takes_id && ends_line).map(|id| format!(" {{#{id}}}"));
         let anchors = ids.iter().skip(usize::from(own_id.is_some())).map(|id| format!("<a id=\"{id}\"></a>"));
         let text: String = anchors.chain(own_id).collect();
         (!text.is_empty()).then(|| Amendment::after(range, &text))

@@ -47,11 +47,10 @@ fn label(text: &str) -> String {
 
 pub fn parse(source: &str, is_mdx: bool, purpose: &Purpose, anchors: Option<&Anchors>) -> Parsed<Found> {
     let mut out = Collector::new(source, Syntax::Html);
-    let start = after_front_matter(source);
-    let view = View::new(source, start, is_mdx, false);
+    let view = View::new(source, after_front_matter(source), is_mdx, false);
     let (mut found, headings) =
         read(&mut out, &view, purpose, &view.definitions.iter().map(|it| label(&source[it.clone()])).collect())?;
-    found.amendments.extend(anchors::amendments(source, &headings, anchors, start > 3 && !view.is_mdx));
+    found.amendments.extend(anchors::amendments(source, &headings, anchors));
     Ok(Found { runs: out.finish(), ..found })
 }
 
