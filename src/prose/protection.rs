@@ -38,7 +38,7 @@ const PATTERNS: &str = r#"(?x)
   | (?i: \b[a-z][a-z\d+.-]{0,31}:// | \bwww\. | \bmailto: )
         (?: [^\s<>"()\x{fffc}] | \([^\s()]*\) )* (?: [^\s<>"()\x{fffc}'.,;:!?\]”’»。，] | \([^\s()]*\) )
   | [\w.+-]{1,64} @ [\w-]+ (?: \.[\w-]+ )+
-  | \B[@\#] \d* [\pL_] \w*
+  | \B[@\#] \d* [\pL_] \w* | \B\#\d{3,}\b
   # Placeholders: printf and Python, Windows, Qt, braces, the shell.
   | %[A-Z_][A-Z\d_]+%
   | % (?: \d+\$ | \(\w+\) )? [-+\#0']* (?: \d+ | \* )? (?: \.(?: \d+ | \* ) )? (?: hh? | ll? | [zjtL] )? [diouxXeEfFgGcsprm@]
@@ -51,7 +51,7 @@ const PATTERNS: &str = r#"(?x)
   # Paths: Windows, absolute, and with a file's ending.
   | (?: \b[A-Za-z]:\\ | \\\\ ) (?: [\w.()-]+ (?: \ [\w.()-]+ ){0,2} \\ )* (?: [\w.-]*\w )?
   | \B (?: ~ | \.\.? )? (?: /[\w.~+@-]*\w )+ /?
-  | (?: \B\.\.?/ | \B\. )? (?: [\w.-]+[/\\] )* \w[\w-]+ (?: \.[a-z][a-z\d_]+ )+ \b (?: /[\w./?=&%-]*[\w/] | \(\) )?
+  | (?: \B\.\.?/ | \B\. )? (?: [\w.-]+[/\\] )* \w[\w-]+ (?: \.[a-z][a-z\d_]+ )+ (?: \.[A-Z]\w*[a-z][A-Z]\w* )? \b (?: /[\w./?=&%-]*[\w/] | \(\) )?
   | \b[\w-]+ (?: /[\w.-]+ )* / [\w-]+ \.[a-z]\b
   # Code: calls, qualified names, snake case, camel case, options.
   | \b[\w.]+\(\) | \b\w+ (?: ::\w+ )+ (?: \(\) )? | \b\w*[\pL\d]_+[\pL\d]\w* | \b__\w+ | \b[a-z]{2,}[A-Z]\w+
@@ -200,8 +200,14 @@ mod tests {
 
     #[test]
     fn each_kind_is_found_whole() {
-        let addresses =
-            ["https://example.org/a_(b)?x=~1&y#z", "www.example.org/open", "help_desk@example.org", "@name", "#tag"];
+        let addresses = [
+            "https://example.org/a_(b)?x=~1&y#z",
+            "www.example.org/open",
+            "help_desk@example.org",
+            "@name",
+            "#tag",
+            "#1234",
+        ];
         let placeholders = [
             "%s",
             "%2$d",
@@ -234,6 +240,7 @@ mod tests {
             "été_9",
             "openDoor",
             "door.open()",
+            "house.doors.FrontDoor",
             "std::fs::read",
             "--dry-run",
             "-v",

@@ -53,7 +53,7 @@ fn blocks_of_documentation_tools() {
         "=== \"«tab»\"\n\n    - «item»\n\n    !!! info \"\"\n        «nested»\n",
         "`term`\n\n:   !!! note\n\n        «body»\n",
         ":::warning\n«body»\n:::\n\n::: tip «a title» {open}\n«body»\n:::\n\n:::note[«a title»]\n«body»\n:::",
-        "::: my.module\n    options:\n      heading: true\n\n/// note | «a title»\n«body»\n///\n",
+        "### ::: my.Door\n\n::: my.module\n    options:\n      heading: true\n\n/// note | «a title»\n«body»\n///\n",
         "> [!tip]- «a title»\n> «body»\n\n> [!NOTE]\n> «body»\n",
         "«term»\n: «meaning»\n\n*[HTML]: «a language»\n\n[TOC]\n\n--8<-- \"the file.md\"\n",
         "```\n!!! note \"code\"\n```\n\n    :::tip code\n",

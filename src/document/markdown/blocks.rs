@@ -21,7 +21,7 @@ const FENCED: &str = r#"(?x)
     # Docusaurus, VitePress, Pandoc and MyST. Of what follows the name, only words are a title.
     ^:{2,} [\ \t]* [\w-]+ \[ (?<label>.*) \] (?: \{.*\} )? \s*$
   | ^:{3,} [\ \t]* (?: [\w-]+ | \{[a-z]+\} ) [\ \t]+ (?<title> [^\s{:=] [^{=]*? ) (?: \s*\{.*\} )? [\s:]*$
-  | ^:{3,} | ^::[\w-]+ (?: \{.*\} )? \s*$
+  | ^(?: \#+\ + )? :{3,} | ^::[\w-]+ (?: \{.*\} )? \s*$
     # The blocks, abbreviations and snippets of Python-Markdown, and VitePress's snippets.
   | ^/{3,} (?: [\ \t]* [\w-]+ [\ \t]* (?: \| [\ \t]* (?<heading>.*) )? )? \s*$
   | ^\*\[ [^\]]+ \]: [\ \t]* (?<meaning>.*)
@@ -47,7 +47,7 @@ pub fn mask(view: &mut View<'_>, start: usize) {
             std::mem::replace(&mut is_text, !text.trim().is_empty()) && !prefix.contains(['-', '*', '.']);
         // An entry of a definition list is shown as an item of a list.
         prefix.find(':').into_iter().for_each(|colon| view.bytes[line.start + colon] = b'-');
-        if !text.starts_with(['!', '?', '=', ':', '/', '*', '[', ';', '-', '<', '@']) {
+        if !text.starts_with(['!', '?', '=', ':', '/', '*', '[', ';', '-', '<', '@', '#']) {
             continue;
         }
         // Python-Markdown and kramdown read a link's definition even in a paragraph or an HTML block.

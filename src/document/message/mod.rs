@@ -91,6 +91,8 @@ fn read_at_depth(out: &mut Collector<'_>, range: Range<usize>, dialect: Dialect,
     let text = &out.source[..range.end];
     let (mut done, mut next, mut has_open_brace) = (range.start, range.start, false);
     let has_braces = text[range.clone()].contains('{') || dialect.in_plural;
+    // The only argument of a plural form is its count.
+    let is_one_count = dialect.count > 0 && !dialect.in_plural && text[range.clone()].matches('%').count() == 1;
     while let Some(found) = MARKUP.find_at(text, next) {
         let (raw, mut own) = (found.as_str(), found.range());
         let (before, after) = (&text[range.start..own.start], &text[own.end..]);
@@ -122,9 +124,11 @@ fn read_at_depth(out: &mut Collector<'_>, range: Range<usize>, dialect: Dialect,
             }
             _ if raw.starts_with(['\'', '‘']) && touches_words => continue,
             _ if raw.starts_with('%') && !printf::is_meant(raw, before, after, dialect.printf) => continue,
-            _ if raw.starts_with('%') => {
-                Some(if printf::is_number(raw, dialect) { Kind::Number(dialect.count) } else { Kind::Object })
-            }
+            _ if raw.starts_with('%') => Some(if is_one_count || printf::is_number(raw, dialect) {
+                Kind::Number(dialect.count)
+            } else {
+                Kind::Object
+            }),
             "\n" if before.ends_with(|c: char| c.is_alphabetic() || c == ',')
                 && after.starts_with(char::is_lowercase) =>
             {
