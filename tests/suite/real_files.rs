@@ -118,7 +118,11 @@ fn links_still_reach_their_headings() {
         # TEA<a id=\"tea\"></a>\n# OTHER\n";
     assert_eq!(out.split_once("\n\n").unwrap().1, headings);
     assert_eq!(shouted("+++\n+++\n# Tea\n[a](#tea)", Format::Markdown), "+++\n+++\n# TEA {#tea}\n[A](#tea)");
-    assert_eq!(shouted("# A {#a}\n# Tea\n[a](#tea)", Format::Mdx), "# A {#a}\n# TEA {#tea}\n[A](#tea)");
+    assert_eq!(shouted("# A {#a}\n# Tea\n[a](#tea)", Format::Mdx), "# A {#a}\n# TEA \\{#tea}\n[A](#tea)");
+    let mut site = Anchors::default();
+    ["{{< a >}}", ""].into_iter().for_each(|page| site.add_links_of(page));
+    let page = Document::parse("# A\n## It's `b`?".to_lowercase(), Format::Markdown).unwrap().linked_by(Arc::new(site));
+    assert_eq!(page.rewrite(str::to_uppercase), "# A\n## IT'S `b`? {#its-b}");
     assert_eq!(shouted("# TEA\n[a](#tea)", Format::Markdown), "# TEA\n[A](#tea)");
 }
 

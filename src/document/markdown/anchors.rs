@@ -21,6 +21,7 @@ pub struct Anchors {
     /// Whether the site's tool reads `{#id}`. Hugo leaves an HTML anchor out, and Docusaurus's check of
     /// links does not see one.
     reads_heading_ids: bool,
+    pages: usize,
 }
 
 /// More spellings of one id than there are tools are no ids of headings.
@@ -47,6 +48,7 @@ fn reads_heading_ids(page: &str) -> bool {
 impl Anchors {
     /// Adds the links that one page has to the others.
     pub fn add_links_of(&mut self, page: &str) {
+        self.pages += 1;
         self.add(page, false);
     }
 
@@ -66,13 +68,28 @@ impl Anchors {
     }
 }
 
+/// The id that GitHub, Hugo and Docusaurus give a heading, after so many `earlier` ones of its name.
+fn usual_id(heading: &str, earlier: usize) -> String {
+    let id = heading
+        .trim()
+        .to_lowercase()
+        .replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "")
+        .replace(' ', "-");
+    if earlier == 0 { id } else { format!("{id}-{earlier}") }
+}
+
 pub struct Heading {
     /// From its start to the end of its words.
     pub range: Range<usize>,
     pub text: String,
 }
 
-pub fn amendments(source: &str, headings: &[Heading], from_elsewhere: Option<&Anchors>) -> Vec<Amendment> {
+pub fn amendments(
+    source: &str,
+    headings: &[Heading],
+    from_elsewhere: Option<&Anchors>,
+    is_mdx: bool,
+) -> Vec<Amendment> {
     static STATED: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"(?:\s(?:id|name)=["']|\{(?:/\*|:)? *#)([\w.-]+)"#).expect("it is valid"));
     if headings.is_empty() {
@@ -82,6 +99,8 @@ pub fn amendments(source: &str, headings: &[Heading], from_elsewhere: Option<&An
     let (mut own, mut seen) = (Anchors::default(), HashMap::new());
     own.add(source, true);
     let takes_id = own.reads_heading_ids || from_elsewhere.is_some_and(|site| site.reads_heading_ids);
+    // A site has links from pages that are not in the run too, and such ids cost nothing.
+    let keeps_all = from_elsewhere.is_some_and(|site| site.reads_heading_ids && site.pages > 1);
     let amendment = |Heading { range, text }: &Heading| {
         // The second heading of a name has a 1 after its id.
         let earlier = *seen.entry(letters(text)).and_modify(|count| *count += 1).or_insert(0);
@@ -89,7 +108,13 @@ pub fn amendments(source: &str, headings: &[Heading], from_elsewhere: Option<&An
         let linked = [Some(&own), from_elsewhere].into_iter().flatten().filter_map(|anchors| anchors.ids.get(&key));
         let ids: BTreeSet<&String> = linked.flatten().filter(|id| !stated.contains(id.as_str())).collect();
         let ends_line = source[range.end..].lines().next().is_none_or(|rest| rest.trim().is_empty());
-        let own_id = ids.first().filter(|_| takes_id && ends_line).map(|id| format!(" {{#{id}}}"));
+        let is_title = source[range.start..].starts_with("# ");
+        let usual = (keeps_all && !is_title)
+            .then(|| usual_id(text, earlier))
+            .filter(|id| !id.is_empty() && !stated.contains(id.as_str()));
+        // Unescaped, it would be an expression to MDX itself.
+        let written = |id| format!(" {}{{#{id}}}", if is_mdx { "\\" } else { "" });
+        let own_id = ids.first().copied().or(usual.as_ref()).filter(|_| takes_id && ends_line).map(written);
         let anchors = ids.iter().skip(usize::from(own_id.is_some())).map(|id| format!("<a id=\"{id}\"></a>"));
         let text: String = anchors.chain(own_id).collect();
         (!text.is_empty()).then(|| Amendment::after(range, &text))
