@@ -84,5 +84,9 @@ fn validate(source: &str) -> Parsed<()> {
         return Ok(());
     };
     let at = source.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+    let before = without_comments.lines().take(error.line()).collect::<Vec<_>>().concat();
+    if before.trim_end_matches([' ', '\t', '}', ']']).ends_with(',') && before.trim_end().ends_with(['}', ']']) {
+        return Err((at, "this is not JSON: a comma comes before a closing bracket".into()));
+    }
     Err((at, format!("this is not JSON: {}", error.to_string().split(" at line").next().unwrap_or_default())))
 }

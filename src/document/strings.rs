@@ -78,13 +78,12 @@ impl Strings {
             };
             match form {
                 Form::Fixed(text) => out += text,
-                Form::Echo(_) => out += new,
+                Form::Cue | Form::Echo(_) => out += new,
                 Form::Po(accelerator) => out += &po::quote(&Accelerator::put_back(*accelerator, new)),
-                _ if old == *new => out += raw,
+                Form::Json(_) if old == *new => out += raw,
                 Form::Json(accelerator) => {
                     out += &serde_json::Value::from(Accelerator::put_back(*accelerator, new)).to_string()
                 }
-                Form::Cue => out += new,
             }
         }
         out + &source[done..]

@@ -78,12 +78,13 @@ impl<'a> Closers<'a> {
     }
 }
 
-const DELIMITERS: [(&str, &str); 10] = [
+const DELIMITERS: [(&str, &str); 11] = [
     ("{{<", ">}}"),
     ("{{%", "%}}"),
     ("{{!--", "--}}"),
     ("{{{", "}}}"),
     ("{{", "}}"),
+    ("{!!", "!!}"),
     ("{%", "%}"),
     ("{# ", "#}"),
     ("{#\n", "#}"),
@@ -92,7 +93,7 @@ const DELIMITERS: [(&str, &str); 10] = [
 ];
 
 /// What any of those starts with.
-pub const OPENER: &str = r"\{[{%#]|<[%?]";
+pub const OPENER: &str = r"\{[{%#!]|<[%?]";
 
 pub struct Templates<'a> {
     source: &'a str,
@@ -138,7 +139,7 @@ impl<'a> Templates<'a> {
         let decides = match opener {
             "<%" => !source[inside..].starts_with(['=', '-']),
             "<?" => !(content.starts_with('=') || content.trim_start_matches("php").trim_start().starts_with("echo")),
-            "{{{" => false,
+            "{{{" | "{!!" => false,
             "{{" => content.starts_with(['#', '/', '^', '!']) || is_control(name) || content.contains(":="),
             "{%" | "{{<" | "{{%" => content.starts_with('/') || is_control(name) || !self.end_tags(name).is_empty(),
             _ => true,

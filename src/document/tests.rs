@@ -21,6 +21,7 @@ fn neighbours_are_not_one_sentence() {
         ("<a>Home</a>\n<a>about us</a> · <a>Help</a>", "Home/about us/Help"),
         ("<span>Name</span><span>Price</span> of <b>Inbox</b><i>4</i>", "Name/Price of Inbox"),
         ("Tags: <a>house</a> <a>door</a>", "Tags:/house/door"),
+        ("© Acme <a>Privacy</a> <a>Terms</a>", "© Acme Privacy/Terms"),
         ("an <a>American</a> <a>Indian</a> word", "an American Indian word"),
         ("<span>T</span><span>he </span><span>door</span> <b>is</b> open", "The door is open"),
         ("<img> It is 2<sup>10</sup> <img> bytes<sup>1</sup>.<sup>2</sup>", "It is _ _ bytes."),

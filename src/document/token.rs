@@ -23,7 +23,7 @@ impl Token {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Text,
-    /// One character in another spelling, such as `&amp;`, `\*` or `%%`.
+    /// One character in another spelling, such as `&amp;`, `\*` or `&&`.
     Escaped,
     /// Text that a translation must have as often as its source does.
     Counted,

@@ -54,6 +54,12 @@ fn has_word(text: &str) -> bool {
     text.split(|c: char| !c.is_alphabetic()).any(|letters| letters.len() > 1)
 }
 
+/// Alone, one such as OK or API makes a model invent something.
+fn is_abbreviation(text: &str) -> bool {
+    const WORDS: [&str; 12] = ["ADD", "ALL", "BUY", "END", "GO", "NEW", "NO", "NOT", "OFF", "ON", "OR", "YES"];
+    text.len() <= 3 && text.bytes().all(|byte| byte.is_ascii_uppercase()) && !WORDS.contains(&text)
+}
+
 /// How much of a passage the model is given at a time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Grain {
@@ -155,7 +161,9 @@ impl Passage {
             }
         }
         let is_whole = |range: &Range<usize>| self.whole.text.get(range.clone()).is_some();
-        ranges.retain(|range| is_whole(range) && self.whole.part(range).has_words());
+        ranges.retain(|range| {
+            is_whole(range) && self.whole.part(range).has_words() && !is_abbreviation(&self.whole.text[range.clone()])
+        });
         Ok(ranges)
     }
 

@@ -47,7 +47,7 @@ const PATTERNS: &str = r#"(?x)
   | \$\( [^()\n]* \) | \B\$[A-Za-z_]\w*
   | \b (?: YYYY | yyyy | MM | mm | DD | dd ) (?: [-/.] (?: YY(?:YY)? | yy(?:yy)? | MM | mm | DD | dd ) ){1,2} \b
   # Tags, entities and the names of control tokens.
-  | </?[A-Za-z|] [^<>\n]* > | &\#?\w+; | \[(?: CLS | SEP | MASK | PAD | UNK )\] | \B:[a-z][a-z\d_-]+:\B
+  | </?[A-Za-z|] [^<>\n]* > | &\#?\w+; | \[(?: CLS | SEP | MASK | PAD | UNK )\] | \B:[a-z][a-z\d_-]+:\B | \B:[a-z][a-z_]{2,}\b
   # Paths: Windows, absolute, and with a file's ending.
   | (?: \b[A-Za-z]:\\ | \\\\ ) (?: [\w.()-]+ (?: \ [\w.()-]+ ){0,2} \\ )* (?: [\w.-]*\w )?
   | \B (?: ~ | \.\.? )? (?: /[\w.~+@-]*\w )+ /?
@@ -223,6 +223,7 @@ mod tests {
             "$USER",
             "$(pwd)",
             "%{count}",
+            ":count",
         ];
         let paths = [
             "/etc/open-door/the.conf",

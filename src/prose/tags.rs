@@ -41,7 +41,6 @@ pub fn place(tags: &[Tag], translation: &Linked, parts: &[Link]) -> Vec<Tag> {
                     .near(&tag.range)
                     .map(|word| &words.links[word])
                     .find(|link| link.source == tag.range && &translation.text[link.target.clone()] == OBJECT);
-                // Reading the translation back then shows that it is lost.
                 placed[index].kind = if own.is_some() { tag.kind } else { TagKind::Dropped };
                 own.map_or(0..0, |link| link.target.clone())
             }

@@ -55,6 +55,7 @@ fn blocks_of_documentation_tools() {
         ":::warning\n«body»\n:::\n\n::: tip «a title» {open}\n«body»\n:::\n\n:::note[«a title»]\n«body»\n:::",
         "### ::: my.Door\n\n::: my.module\n    options:\n      heading: true\n\n/// note | «a title»\n«body»\n///\n",
         "> [!tip]- «a title»\n> «body»\n\n> [!NOTE]\n> «body»\n",
+        "- > [!warning] «a title»\n  > «body» ^block-id\n",
         "«term»\n: «meaning»\n\n*[HTML]: «a language»\n\n[TOC]\n\n--8<-- \"the file.md\"\n",
         "```\n!!! note \"code\"\n```\n\n    :::tip code\n",
         "title: a page\ntags: one, two\n\n«body»\n",
@@ -123,6 +124,8 @@ fn links_still_reach_their_headings() {
     ["{{< a >}}", ""].into_iter().for_each(|page| site.add_links_of(page));
     let page = Document::parse("# A\n## It's `b`?".to_lowercase(), Format::Markdown).unwrap().linked_by(Arc::new(site));
     assert_eq!(page.rewrite(str::to_uppercase), "# A\n## IT'S `b`? {#its-b}");
+    let in_html = shouted("<h2>Tea</h2>\n\n[a](#user-content-tea)", Format::Markdown);
+    assert_eq!(in_html, "<h2>TEA<a id=\"tea\"></a></h2>\n\n[A](#user-content-tea)");
     assert_eq!(shouted("# TEA\n[a](#tea)", Format::Markdown), "# TEA\n[A](#tea)");
 }
 
@@ -131,7 +134,7 @@ fn only_what_is_new_is_escaped() {
     let changed = |source: &str, word: &str| {
         Document::parse(source.into(), Format::Markdown).unwrap().rewrite(|it| it.replace("word", word))
     };
-    assert_eq!(changed("a word", "*[b]* {c}"), "a \\*\\[b\\]\\* \\{c\\}");
+    assert_eq!(changed("a word", "*[b]* {c}"), "a \\*\\[b\\]\\* &#123;c\\}");
     // A star that is harmless in the source would be emphasis here.
     assert_eq!(changed("a * word", "*b*"), "a \\* \\*b\\*");
     assert_eq!(changed("a\nword", "- b"), "a - b");
@@ -141,7 +144,7 @@ fn pages() {
     let cases = [
         "---\ntitle: the door\n---\n<p>«it is» 2<sup>n</sup> «or» H<sub>2</sub>o«, a note»<sup><a href=a>[b]</a></sup></p>",
         "<button><i class=\"material-icons\">home</i> «go» <mat-icon>door</mat-icon></button>",
-        "<div lang=de>das haus<p lang=en-GB>«the house»</p></div><p>«a» <i lang=la>et cetera</i>",
+        "<div lang=de>das haus<p lang=en-GB>«the house»</p></div><img lang=de alt=haus><p>«a» <i lang=la>et cetera</i>",
         "<div translate=no>kept<p translate=yes>«not kept»</p></div><noscript><p>«enable it»</p></noscript>",
         "<meta name=description content=\"«a shop»\"><meta name=robots content=\"no index\"><optgroup label=\"«drinks»\">",
         "<input type=submit value=\"«send»\"><input type=submit name=a value=\"send\"><input value=\"a name\">",
@@ -157,7 +160,7 @@ fn pages() {
 
 fn templates_in_pages() {
     let cases = [
-        "<p>{% if a > 1 %}«yes»{% endif %} {{ a && b }} <%= a < b %> <?php echo $a->b ?> {{#each a}}«no»{{/each}}{# a note #}",
+        "<p>{% if a > 1 %}«yes»{% endif %} {{ a && b }} <%= a < b %> {!! $a->b !!} <?php echo $a->b ?> {{#each a}}«no»{{/each}}{# a note #}",
         "<a href=\"{% url \"a\" %}\" {% if a %}hidden{% endif %} title=\"«see» {{ a|b:\"c\" }}\">«go»</a>",
         "{% block bodyclass %}the door{% endblock %}{% block description %}«a door»{% endblock %}{% comment %}no{% endcomment %}",
     ];
@@ -228,7 +231,7 @@ fn json_strings() {
     assert_eq!(shouted("{\"a door\": \"\", \"b\": \"\"}", Format::Json), "{\"a door\": \"A DOOR\", \"b\": \"\"}");
     assert_contains(
         &Document::parse("{\n\"a\": 1,\n}".into(), Format::Json).unwrap_err().to_string(),
-        "line 3: this is not JSON",
+        "line 3: this is not JSON: a comma",
     );
 }
 
@@ -236,7 +239,7 @@ fn subtitles() {
     let cases = [
         "1\n00:00:20 --> 00:00:24\n«one,»\n\n«two»\n\n2\n\n00:00:25,5 --> 00:00:26,5\n\n«three»\n\n\n",
         "WEBVTT\n\nmade for the club\n\n00:01.000 --> 00:02.000\n \n«a» &lt; «b»&nbsp;«c»&lrm;\n\nNOTE a note\n\nname\n00:03.000 --> 00:04.000\n«d»",
-        "1\n00:00:01,000 --> 00:00:02,000\n(«a sound»)\n- MARY: «one»\n♪ «two» ♪\n",
+        "1\n00:00:01,000 --> 00:00:02,000\n(«a sound»)\n- MARY: «one»\n♪ «two» ♪\n*«a sound»*\n",
     ];
     prose_is(Format::Subtitles, &cases);
     let timing = "00:00:01,000 --> 00:00:02,000";

@@ -43,6 +43,7 @@ fn layout_is_kept() {
         .translate("  The dog sees a cat.  A bird likes the dog. \r\n\n \t\n***\n14\nThe dog sees a cat.\t3")
         .unwrap();
     assert_eq!(found, format!("  {a}  {b} \r\n\n \t\n***\n14\n{a}\t3"));
+    assert_eq!(translator.translate("OK|API\nb").unwrap(), "OK|API\nb");
     assert_eq!(translator.translate("").unwrap(), "");
 }
 

@@ -4,10 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{
-    decode_references,
-    elements::{StartTag, is_right_to_left},
-};
+use super::elements::{StartTag, is_right_to_left};
 use crate::document::layout::{Amendment, primary_language};
 
 /// The output is UTF-8, whatever the input was.
@@ -54,10 +51,15 @@ pub fn option_value(source: &str, tag: &StartTag) -> Option<Amendment> {
     if tag.name != "option" || tag.attributes.iter().any(|it| it.name.trim_end_matches(']').ends_with("value")) {
         return None;
     }
-    let text = source[tag.range.end..].split('<').next()?.split_ascii_whitespace().collect::<Vec<_>>().join(" ");
+    let rest = &source[tag.range.end..];
+    let end = rest
+        .match_indices('<')
+        .find(|(at, _)| !rest[at + 1..].starts_with(['?', '%']))
+        .map_or(rest.len(), |(at, _)| at);
+    let text = rest[..end].split_ascii_whitespace().collect::<Vec<_>>().join(" ");
     // A template's own quotes must stay as they are.
-    let value = if text.contains("{{") { text } else { text.replace('"', "&quot;") };
-    let has_words = decode_references(&value).contains(char::is_alphabetic);
+    let value = if text.contains(['{', '<']) { text } else { text.replace('"', "&quot;") };
+    let has_words = value.contains(char::is_alphabetic);
     has_words.then(|| added_attribute(tag, "value", &value))
 }
 

@@ -1,6 +1,6 @@
 //! Whether the text of an element is to be translated.
 
-use super::elements::{StartTag, is_block, is_phrase};
+use super::elements::{StartTag, is_block, is_phrase, is_void};
 use crate::document::layout::primary_language;
 
 /// An element takes over its parent's, unless it says otherwise.
@@ -39,8 +39,9 @@ impl Languages {
     pub fn scope_of(&mut self, source: &str, tag: &StartTag, parent: Scope) -> Scope {
         // On a component for code, `lang` names no human language.
         let lang = tag.plain_value(source, "lang").or(tag.plain_value(source, "xml:lang"));
-        let lang =
-            lang.filter(|_| is_block(&tag.name) || is_phrase(&tag.name)).map(|lang| primary_language(&source[lang]));
+        let lang = lang
+            .filter(|_| is_block(&tag.name) || is_phrase(&tag.name) || is_void(&tag.name))
+            .map(|lang| primary_language(&source[lang]));
         if tag.is_root() && self.of_page.is_none() {
             self.of_page.clone_from(&lang);
         }

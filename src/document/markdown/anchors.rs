@@ -58,7 +58,8 @@ impl Anchors {
         self.reads_heading_ids = self.reads_heading_ids || reads_heading_ids(page);
         for (_, [path, id]) in LINK.captures_iter(page).map(|found| found.extract()) {
             let is_own = ["]: ", "(", "\"", "'", "<"].contains(&path);
-            let id = percent_decode_str(id).decode_utf8_lossy();
+            // GitHub puts this before every id.
+            let id = percent_decode_str(id.trim_start_matches("user-content-")).decode_utf8_lossy();
             let is_plain = !id.contains(|c: char| c.is_whitespace() || "\"'<>&{}|\\".contains(c));
             if is_plain && (own_too || !is_own) && !path.contains("://") && !path.ends_with(['{', '&']) {
                 let spellings = self.ids.entry(letters(&id)).or_default();
@@ -86,12 +87,17 @@ pub struct Heading {
 
 pub fn amendments(
     source: &str,
-    headings: &[Heading],
+    mut headings: Vec<Heading>,
     from_elsewhere: Option<&Anchors>,
     is_mdx: bool,
 ) -> Vec<Amendment> {
     static STATED: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"(?:\s(?:id|name)=["']|\{(?:/\*|:)? *#)([\w.-]+)"#).expect("it is valid"));
+    static IN_HTML: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"<h[1-6](?:\s[^<>]*)?>([^<>]+)</h[1-6]>").expect("it is valid"));
+    let in_html = IN_HTML.captures_iter(source).filter_map(|found| found.get(1));
+    headings.extend(in_html.map(|text| Heading { range: text.range(), text: text.as_str().into() }));
+    headings.sort_by_key(|heading| heading.range.start);
     if headings.is_empty() {
         return Vec::new();
     }

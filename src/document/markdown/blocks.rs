@@ -34,7 +34,7 @@ static PATTERNS: LazyLock<[Regex; 4]> =
 
 pub fn mask(view: &mut View<'_>, start: usize) {
     static PREFIX: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^[ \t>]*(?:(?:[-*+:]|[0-9]+\.)[ \t]+)?").expect("it is valid"));
+        LazyLock::new(|| Regex::new(r"^[ \t>]*(?:(?:[-*+:]|[0-9]+\.)[ \t][ \t>]*)*").expect("it is valid"));
     let (source, [indented, fenced, callout, definition]) = (view.source, &*PATTERNS);
     let (mut follows_marker, mut is_text) = (false, false);
     for line in lines(&source[start..]).map(|line| shifted(&line, start)) {

@@ -29,7 +29,7 @@ static CANDIDATE: LazyLock<Regex> = LazyLock::new(|| {
       | \+\+ [A-Za-z0-9"] [^\s+]* (?: \+ [^\s+]+ )* \+\+
       | :[a-z0-9+][a-z0-9_+-]*: | :[a-z][a-z-]* \[ [^\[\]\n]* \]
       | == [^\s=] | \^\^ [^\s^]
-      | ~[A-Za-z0-9+-]{{1,12}}~ | \^[A-Za-z0-9+-]{{1,12}}\^
+      | ~[A-Za-z0-9+-]{{1,12}}~ | \^[A-Za-z0-9+-]{{1,12}}\^ | (?mR: \ \^[A-Za-z0-9-]+$ )
     )"#
     );
     Regex::new(&pattern).expect("it is valid")
@@ -122,6 +122,8 @@ impl Scanner<'_> {
             [b'[', b'^', ..] => (candidate.end, Kind::Note),
             [b'[' | b'!', ..] if after.starts_with(['(', '[']) || before.ends_with(']') => return None,
             [b'[' | b'!', ..] => (candidate.end, Kind::Object),
+            // Obsidian's id of a block.
+            [b' ', ..] => (candidate.end, Kind::Break),
             [b'+', ..] if !touches_words => (candidate.end, Kind::Object),
             [b':', .., b']'] if !touches_words && !after.starts_with(['(', '[']) => (candidate.end, Kind::Object),
             [b':', .., b':'] if !touches_words => (candidate.end, Kind::Figure),

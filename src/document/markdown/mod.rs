@@ -50,7 +50,7 @@ pub fn parse(source: &str, is_mdx: bool, purpose: &Purpose, anchors: Option<&Anc
     let view = View::new(source, after_front_matter(source), is_mdx, false);
     let (mut found, headings) =
         read(&mut out, &view, purpose, &view.definitions.iter().map(|it| label(&source[it.clone()])).collect())?;
-    found.amendments.extend(anchors::amendments(source, &headings, anchors, view.is_mdx));
+    found.amendments.extend(anchors::amendments(source, headings, anchors, view.is_mdx));
     Ok(Found { runs: out.finish(), ..found })
 }
 

@@ -37,13 +37,13 @@ impl Accelerators {
     /// The string without its marker, which would split a word for the model.
     pub fn take_out(self, text: &str) -> (Cow<'_, str>, Option<Accelerator>) {
         let find = |marker: &'static str| {
-            let word = text.split_whitespace().find(|word| word.contains(marker) && *word != "&&")?;
+            let word = text.split_whitespace().find(|word| word.contains(marker) && !["&&", "&amp;"].contains(word))?;
             let word = word.trim_matches(|c: char| !c.is_alphanumeric() && !marker.contains(c) && c != ';');
             let (before, after) = word.split_once(marker)?;
             let key = after.chars().next().filter(|key| key.is_alphanumeric())?;
             let is_word = [before, after].concat().chars().all(|c| c.is_alphanumeric() || "'’-/".contains(c));
-            let is_label =
-                text.split_whitespace().count() <= MOST_WORDS && text.replace(" && ", " ").matches(marker).count() == 1;
+            let is_label = text.split_whitespace().count() <= MOST_WORDS
+                && text.replace(" && ", " ").replace("&amp;", "").matches(marker).count() == 1;
             let is_meant = match marker {
                 // Not in Q&A or Drag&Drop.
                 _ if !before.is_empty() && key.is_uppercase() => false,

@@ -66,7 +66,7 @@ impl Messages {
 static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = format!(
         r#"(?x)
-        {tag} | {directive} | %% | '' | && | \$\$
+        {tag} | {directive} | [0-9]*%% | '' | && | \$\$
         # Markdown's links and emphasis, and links to a wiki's pages.
       | \[\[ [^\[\]\n]* \]\] | \[ | \](?: \( [^()\s]* \) )? | \*\*?
         # A menu item's shortcut.
@@ -102,7 +102,10 @@ fn read_at_depth(out: &mut Collector<'_>, range: Range<usize>, dialect: Dialect,
             _ if raw.starts_with("<%") || raw.starts_with("[[") => Some(Kind::Object),
             _ if raw.starts_with(['[', ']', '*']) || (raw.len() > 1 && raw.starts_with('<')) => None,
             _ if raw.starts_with('\t') && !raw.trim().is_empty() => Some(Kind::Break),
-            "%%" | "&&" | "$$" => Some(Kind::Escaped),
+            // A model may drop a percent sign, and a translation may gain one.
+            _ if raw.ends_with("%%") && !out.is_fragment => Some(Kind::Number(0)),
+            _ if raw.ends_with("%%") => Some(Kind::Text),
+            "&&" | "$$" => Some(Kind::Escaped),
             "''" if has_braces => Some(Kind::Escaped),
             "#" if dialect.in_plural => Some(Kind::Number(dialect.count)),
             "''" | "#" => continue,

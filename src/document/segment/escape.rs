@@ -15,7 +15,7 @@ pub fn unescape(raw: &str) -> Cow<'_, str> {
     match raw.as_bytes() {
         [b'&', b'&'] | [b'$', b'$'] => raw[1..].into(),
         [b'&', ..] => decode_references(raw).replace(['\0', '\n', '\r', '\t'], " ").into(),
-        [b'\\' | b'%' | b'\'', _, ..] => raw[1..].into(),
+        [b'\\' | b'\'', _, ..] => raw[1..].into(),
         _ => raw.into(),
     }
 }
@@ -43,7 +43,8 @@ impl Spelling {
                 }
                 _ => {
                     spelling.has_braces |= raw.contains('{') && !raw.contains("{{");
-                    spelling.has_directive |= raw.starts_with('%') && raw.ends_with(char::is_alphabetic);
+                    spelling.has_directive |=
+                        raw.ends_with("%%") || (raw.starts_with('%') && raw.ends_with(char::is_alphabetic));
                 }
             }
         }
@@ -101,7 +102,6 @@ impl Escaper<'_> {
                 (Syntax::Html | Syntax::Attribute(_), '{') if self.is_new(c) => Some("&#123;"),
                 (Syntax::Attribute(_), '"') => Some("&quot;"),
                 (Syntax::Attribute(Some(b'\'')), '\'') => Some("&#39;"),
-                (Syntax::Message(_), '%') if self.spelling.of_char(c).is_some() => Some("%%"),
                 (Syntax::Message(dialect), '%') if !self.spelling.is_bare(c) => {
                     (dialect.printf != Printf::Unknown || self.spelling.has_directive).then_some("%%")
                 }
@@ -145,9 +145,10 @@ impl Escaper<'_> {
                     '"' => self.is_new(c) && place == Place::Title,
                     _ => false,
                 };
+                // A template sees a brace even after a backslash.
                 match self.as_in_source(c).filter(|_| !is_address) {
                     Some(escaped) => *out += escaped,
-                    None if is_special && (in_html || "\n\r\"".contains(c)) => *out += &format!("&#{};", c as u32),
+                    None if is_special && (in_html || "\n\r\"{".contains(c)) => *out += &format!("&#{};", c as u32),
                     None => out.extend(is_special.then_some('\\').into_iter().chain([c])),
                 }
             }

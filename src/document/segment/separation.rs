@@ -66,6 +66,8 @@ fn is_among_words(source: &str, pieces: &[Piece]) -> Vec<bool> {
 fn junctions(source: &str, pieces: &[Piece]) -> Vec<usize> {
     let is_among_words = is_among_words(source, pieces);
     let worded: Vec<usize> = (0..pieces.len()).filter(|&index| pieces[index].has_words(source)).collect();
+    // As a footer does, and a sentence does not.
+    let ends_with_tag = pieces.last().is_some_and(|last| matches!(last.kind, Kind::Close(_)));
     let junction = |two: &[usize]| {
         let (start, between) = (two[0] + 1, &pieces[two[0] + 1..two[1]]);
         let close = between.iter().rposition(|piece| matches!(piece.kind, Kind::Close(_)));
@@ -84,7 +86,11 @@ fn junctions(source: &str, pieces: &[Piece]) -> Vec<usize> {
             let gap = &source[between[close].range.end..between[open].range.start.max(between[close].range.end)];
             match is_among_words[at] {
                 false => are_links || starts_afresh || gap.contains(['·', '•', '/', '›', '»']),
-                true => are_links && (is_closed_up || (starts_afresh && gap.contains('\n') && gap.trim().is_empty())),
+                true => {
+                    are_links
+                        && (is_closed_up
+                            || (starts_afresh && (gap.contains('\n') || ends_with_tag) && gap.trim().is_empty()))
+                }
             }
         });
         let follows_label = before.ends_with(':') && open.is_some() && !is_among_words[two[0]];

@@ -31,6 +31,9 @@ impl Segment {
         if translation.text == self.prose.text {
             return Some(Written::default());
         }
+        if self.prose.tags.iter().zip(&translation.tags).any(|(old, new)| old.is_object() && !new.is_object()) {
+            return None;
+        }
         let order = in_order(&translation.tags);
         if nesting(&translation.tags, &order) != nesting(&self.prose.tags, &in_order(&self.prose.tags)) {
             return None;

@@ -26,7 +26,7 @@ const MOST_CUES: usize = 6;
 /// A longer silence ends a sentence.
 const LONGEST_PAUSE_SECONDS: f64 = 4.0;
 /// Rolling captions follow each other with no more of a gap than this, and show at most so many lines.
-const ROLLING_GAP_SECONDS: f64 = 0.1;
+const ROLLING_GAP_SECONDS: f64 = 1.0;
 const MOST_ROLLING_LINES: usize = 4;
 
 /// A tag, a time within a cue, or a style such as `{\an8}`.
@@ -84,7 +84,7 @@ fn extract(source: &str, cues: &[Cue], strings: &mut Strings) -> Vec<(Range<usiz
     });
     let has_word_times = WORD_TIMES[0].is_match(source);
     let without_times = |text| if has_word_times { WORD_TIMES[1].replace_all(text, "") } else { text.into() };
-    let words = |line: &Range<usize>| TAG.replace_all(&source[line.clone()], "").trim().to_owned();
+    let words = |line: &Range<usize>| without_times(&source[line.clone()]).trim().to_owned();
     let repeated = |index: usize| {
         let Some([last, cue]) = index.checked_sub(1).and_then(|last| cues.get(last..=index)) else { return 0 };
         let most = last.lines.len().min(cue.lines.len()).min(MOST_ROLLING_LINES);
@@ -94,6 +94,10 @@ fn extract(source: &str, cues: &[Cue], strings: &mut Strings) -> Vec<(Range<usiz
         let is_at_once = (cue.seconds[0] - last.seconds[1]).abs() <= ROLLING_GAP_SECONDS;
         (1..=most).rev().filter(|_| is_at_once).find(rolls).unwrap_or(0)
     };
+    // Where few lines come again, they are said again.
+    let repeated: Vec<usize> = (0..cues.len()).map(repeated).collect();
+    let is_rolling = has_word_times || 3 * repeated.iter().filter(|&&lines| lines > 0).count() >= cues.len();
+    let repeated = |index: usize| repeated.get(index).copied().filter(|_| is_rolling).unwrap_or(0);
     // The index of the string of each line of the last cue.
     let (mut shown, mut on_screen, mut last_end) = (Vec::new(), Vec::new(), 0.0);
     for (index, cue) in cues.iter().enumerate() {
@@ -118,7 +122,7 @@ fn extract(source: &str, cues: &[Cue], strings: &mut Strings) -> Vec<(Range<usiz
 fn read_line(out: &mut Collector<'_>, line: Range<usize>, last_end: Option<usize>) -> Option<usize> {
     /// Sounds are in brackets, and songs between notes.
     static MARKUP: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(&format!(r"{}|[\[\]()♪♫]|^#|#$", TAG.as_str())).expect("it is valid"));
+        LazyLock::new(|| Regex::new(&format!(r"{}|[\[\]()♪♫]|^[#*]|[#*]$", TAG.as_str())).expect("it is valid"));
     let source = out.source;
     let inner = without_edge_tags(source, line.clone());
     // Tags within a line must stay whole, so then none is left in the break.

@@ -12,7 +12,7 @@ pub static SPEAKER: LazyLock<Regex> = LazyLock::new(|| {
         .expect("it is valid")
 });
 
-/// A speaker is named by a label, a voice tag or a colour. Sounds are in brackets, and songs between notes.
+/// A speaker is named by a label, a voice tag or a colour. Sounds are in brackets or stars, and songs between notes.
 pub fn starts_turn(before: &str, line: &str) -> bool {
     static LABEL: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^(?:\p{Lu}[\pL0-9.'-]* ?){1,3}:\s").expect("it is valid"));
@@ -22,7 +22,7 @@ pub fn starts_turn(before: &str, line: &str) -> bool {
     let text = TAG.replace_all(line, "");
     line.starts_with("<v")
         || (line.starts_with('<') && colour(line).is_some_and(|own| Some(own) != colour(before)))
-        || text.starts_with(['[', '(', '♪', '♫', '#'])
+        || text.starts_with(['[', '(', '♪', '♫', '#', '*'])
         || SPEAKER.find(&text).is_some_and(|found| !found.is_empty())
         || LABEL.is_match(&text)
 }
@@ -43,5 +43,5 @@ pub fn ends_turn(line: &str) -> bool {
     let ending = text.trim_end_matches(['"', '\'', '”', '’', ' ']);
     let is_title = ending.rsplit(' ').next().is_some_and(|word| ["Mr.", "Mrs.", "Ms.", "Dr.", "St."].contains(&word));
     !text.contains(char::is_alphanumeric)
-        || (ending.ends_with(['.', '!', '?', ']', ')', '♪', '♫', '#', '。', '！', '？']) && !is_title)
+        || (ending.ends_with(['.', '!', '?', ']', ')', '♪', '♫', '#', '*', '。', '！', '？']) && !is_title)
 }
