@@ -25,6 +25,7 @@ pub fn add(suite: &mut Suite) {
         json_strings,
         subtitles,
         a_change_that_breaks_a_passage_is_not_made,
+        no_mix_of_syntax_loses_a_word,
         structured_files_are_known_by_name,
     );
 }
@@ -275,6 +276,40 @@ fn a_change_that_breaks_a_passage_is_not_made() {
     ];
     for (format, source, word, expected) in cases {
         assert_eq!(Document::parse(source.into(), format).unwrap().rewrite(|it| it.replace("word", word)), expected);
+    }
+}
+
+fn no_mix_of_syntax_loses_a_word() {
+    let common = "word¦word¦Word. ¦ ¦ ¦\n¦\n\n¦\r\n¦\r¦\t¦    ¦é¦北¦\u{a0}¦\u{feff}¦\\¦&amp;¦&#x41¦&¦<b>¦</b>¦<¦>¦{¦}¦{{¦}}¦{%¦%}¦[¦]¦(¦)¦*¦\"¦'¦|¦#¦:¦-¦2¦<sup>¦</sup>";
+    let html = "<p>¦</p>¦<a href=u>¦</a>¦<img alt=word>¦<i title=\"¦<option>¦<noscript>¦<code>¦</code>¦<p lang=de>¦<!--¦-->¦<?¦?>¦<br>¦\\(¦\\)¦$$";
+    let markdown = "**¦_¦`¦```¦](u)¦![¦[]¦[word]: /u¦[^¦[[¦]]¦> ¦- ¦1. ¦# ¦: ¦!!! a ¦:::¦::: a ¦=== \"¦[!a]¦==¦^^¦^a^¦~¦++¦{.a}¦<A>¦</A>¦<>¦\
+        <div markdown>¦</div>¦import a from 'a'¦|-|¦---¦  \n¦](#word)¦<h1>¦</h1>";
+    let strings = "%s¦%¦%%¦{n, plural, one {¦} other {¦''¦&&¦_¦$¦<0>¦</0>¦](u)";
+    let cues = "\n\n2\n00:00:02,000 --> 00:00:03,000\n¦MARY: ¦♪¦<i>¦</i>¦<00:01.000><c>¦</c>¦{\\an8}";
+    let formats = [
+        (Format::Text, strings.to_owned()),
+        (Format::Html, html.to_owned()),
+        (Format::Markdown, format!("{markdown}¦{markdown}¦{html}")),
+        (Format::Mdx, format!("{markdown}¦{markdown}¦{html}")),
+        (Format::Json, strings.to_owned()),
+        (Format::Subtitles, cues.to_owned()),
+    ];
+    for (format, own) in formats {
+        let bits: Vec<&str> = common.split('¦').chain(own.split('¦')).collect();
+        let mut random = fastrand::Rng::with_seed(4);
+        for _ in 0..3000 {
+            let text: String = (0..random.usize(..20)).map(|_| bits[random.usize(..bits.len())]).collect();
+            let source = match format {
+                Format::Json => serde_json::json!([text]).to_string(),
+                Format::Subtitles => format!("1\n00:00:01,000 --> 00:00:02,000\n{text}"),
+                _ => text,
+            };
+            let Ok(document) = Document::parse(source.clone(), format) else { continue };
+            let out = document.rewrite(|word| word.replace("or", "OR"));
+            // An accelerator may move into a word, and a link's text may be written again as its label.
+            let count = |text: &str| text.to_lowercase().replace(['&', '_'], "").matches("word").count();
+            assert!(count(&out) >= count(&source), "{format:?}: {source:?} became {out:?}");
+        }
     }
 }
 

@@ -158,6 +158,7 @@ impl<'a, 'source> Reader<'a, 'source> {
 
     fn plain_text(&mut self, range: Range<usize>) {
         match self.out.syntax() {
+            _ if range.is_empty() => {}
             Syntax::Markdown { .. } => self.out.text(range),
             _ => text_with_maths(self.out, range),
         }

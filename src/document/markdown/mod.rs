@@ -151,7 +151,7 @@ impl Reader<'_, '_> {
 
     /// An event's place leaves out the backslash that escapes its first character.
     fn with_backslash(&self, range: &Range<usize>, earliest: usize) -> usize {
-        range.start - usize::from(range.start > earliest && self.view.source[..range.start].ends_with('\\'))
+        range.start - usize::from(range.start > earliest && self.view.bytes[range.start - 1] == b'\\')
     }
 
     fn block(&mut self, of_type: u8, at: usize, place: Place) {

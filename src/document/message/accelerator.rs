@@ -45,6 +45,7 @@ impl Accelerators {
             let is_label = text.split_whitespace().count() <= MOST_WORDS
                 && text.replace(" && ", " ").replace("&amp;", "").matches(marker).count() == 1;
             let is_meant = match marker {
+                _ if text[..place(text, word).start].ends_with(['%', '$']) => false,
                 // Not in Q&A or Drag&Drop.
                 _ if !before.is_empty() && key.is_uppercase() => false,
                 "_" if is_capitalised(before) || (before.is_empty() && key.is_uppercase()) => true,
