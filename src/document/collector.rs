@@ -17,7 +17,7 @@ const DEEPEST_PAIR: usize = 32;
 
 #[derive(Debug, Clone)]
 pub struct Run {
-    pub tokens: Range<u32>,
+    tokens: Range<u32>,
     pub syntax: Syntax,
     /// Whether it is the rest of a run that was too long.
     pub continues: bool,
@@ -27,10 +27,37 @@ pub struct Run {
 
 #[derive(Debug, Default)]
 pub struct Runs {
-    pub tokens: Vec<Token>,
+    tokens: Vec<Token>,
     /// In the order that they end. So one that lies within another's markup, as an image's `alt`
     /// does, comes before that one.
-    pub list: Vec<Run>,
+    list: Vec<Run>,
+    /// How many of them have been handed out.
+    taken: usize,
+}
+
+impl Runs {
+    pub fn is_empty(&self) -> bool {
+        self.taken == self.list.len()
+    }
+
+    pub fn take_next(&mut self) -> Option<(&Run, &[Token])> {
+        if self.taken > 1024.max(self.list.len() / 8) {
+            self.free_taken();
+        }
+        let run = self.list.get(self.taken)?;
+        self.taken += 1;
+        Some((run, &self.tokens[run.tokens.start as usize..run.tokens.end as usize]))
+    }
+
+    /// So the tokens shrink as the translation grows.
+    fn free_taken(&mut self) {
+        self.list.drain(..std::mem::take(&mut self.taken));
+        let first = self.list.iter().map(|run| run.tokens.start).min().unwrap_or(0);
+        self.tokens.drain(..first as usize);
+        self.list.iter_mut().for_each(|run| run.tokens = run.tokens.start - first..run.tokens.end - first);
+        self.list.shrink_to_fit();
+        self.tokens.shrink_to_fit();
+    }
 }
 
 /// A run that is not yet ended.
@@ -193,7 +220,7 @@ impl<'a> Collector<'a> {
 
     pub fn finish(mut self) -> Runs {
         self.end_run();
-        let Runs { tokens, list } = &mut self.runs;
+        let Runs { tokens, list, .. } = &mut self.runs;
         // A cut may come between a run and the markup that holds it.
         let end = |run: &Run| tokens[run.tokens.end as usize - 1].range().end;
         if !list.is_sorted_by_key(end) {

@@ -107,15 +107,13 @@ impl Layout {
         self.found.strings.as_ref().map_or(&self.source, |strings| &strings.text)
     }
 
-    /// The number of segments.
-    pub fn len(&self) -> usize {
-        self.found.runs.list.len()
+    pub fn has_segments_left(&self) -> bool {
+        !self.found.runs.is_empty()
     }
 
-    pub fn segment(&self, index: usize) -> Segment {
-        let Runs { tokens, list } = &self.found.runs;
-        let run = &list[index];
-        Segment::new(self.text(), &tokens[run.tokens.start as usize..run.tokens.end as usize], run)
+    pub fn next_segment(&mut self) -> Option<Segment> {
+        let text = self.found.strings.as_ref().map_or(&*self.source, |strings| &strings.text);
+        self.found.runs.take_next().map(|(run, tokens)| Segment::new(text, tokens, run))
     }
 
     /// Where a segment starts in the source.

@@ -89,7 +89,7 @@ impl Document {
     #[cfg(feature = "server")]
     pub(crate) fn prose(&self) -> impl Iterator<Item = String> + use<> {
         let layout = Layout::new(self, &Purpose::default()).into_iter();
-        layout.flat_map(|layout| (0..layout.len()).map(move |index| layout.segment(index).prose.text))
+        layout.flat_map(|mut layout| std::iter::from_fn(move || Some(layout.next_segment()?.prose.text)))
     }
 
     /// The document with each word and punctuation mark of its prose put through `change`. It shows
@@ -99,9 +99,9 @@ impl Document {
     }
 
     fn rewrite_for(&self, purpose: &Purpose, mut change: impl FnMut(&str) -> String) -> String {
-        let Ok(layout) = Layout::new(self, purpose) else { return self.source().to_owned() };
+        let Ok(mut layout) = Layout::new(self, purpose) else { return self.source().to_owned() };
         let mut draft = Draft::default();
-        for segment in (0..layout.len()).map(|index| layout.segment(index)) {
+        while let Some(segment) = layout.next_segment() {
             let passage = Passage::verbatim(&segment.prose);
             let edges = passage.tag_edges();
             let changed = Assembly::new(&passage.whole, &edges, false).word_by_word(&mut change);

@@ -9,8 +9,8 @@ fn shouted(source: &str, format: Format, to: &str) -> String {
 
 /// What a model would be given, with a slash between the parts that it is given apart.
 fn parts(source: &str, format: Format) -> String {
-    let layout = Layout::new(&Document::parse(source.into(), format).unwrap(), &Purpose::default()).unwrap();
-    let texts: Vec<String> = (0..layout.len()).map(|index| layout.segment(index).prose.text).collect();
+    let mut layout = Layout::new(&Document::parse(source.into(), format).unwrap(), &Purpose::default()).unwrap();
+    let texts: Vec<String> = std::iter::from_fn(|| Some(layout.next_segment()?.prose.text)).collect();
     let parts = texts.iter().flat_map(|text| text.split('\n')).filter(|part| part.contains(char::is_alphabetic));
     parts.map(str::trim).collect::<Vec<_>>().join("/").replace(crate::prose::OBJECT, "_")
 }

@@ -18,8 +18,7 @@ const MOST_DOUBTS: usize = 1000;
 
 pub struct DocumentJob {
     layout: Layout,
-    /// How many segments have been started, and those of them that are not yet in the drafts.
-    started: usize,
+    /// The segments that have been started, and are not yet in the drafts.
     open: VecDeque<SegmentJob>,
     open_weight: usize,
     last_tag: Option<String>,
@@ -45,7 +44,6 @@ impl DocumentJob {
         Ok(Self {
             doubts: layout.warnings().to_vec(),
             layout,
-            started: 0,
             open: VecDeque::new(),
             open_weight: 0,
             last_tag: None,
@@ -57,7 +55,7 @@ impl DocumentJob {
     }
 
     pub fn is_all_started(&self) -> bool {
-        self.started == self.layout.len()
+        !self.layout.has_segments_left()
     }
 
     pub fn is_done(&self) -> bool {
@@ -75,8 +73,9 @@ impl DocumentJob {
 
     /// Starts the next segment. Its sentences join the route's questions.
     pub fn start_segment(&mut self, route: &mut [Leg]) -> Result<()> {
-        let job = SegmentJob::start(self.layout.segment(self.started), self.last_tag.as_deref(), route)?;
-        (self.started, self.last_tag) = (self.started + 1, job.tag().map(str::to_owned));
+        let Some(segment) = self.layout.next_segment() else { return Ok(()) };
+        let job = SegmentJob::start(segment, self.last_tag.as_deref(), route)?;
+        self.last_tag = job.tag().map(str::to_owned);
         self.open_weight += job.weight();
         self.open.push_back(job);
         Ok(())

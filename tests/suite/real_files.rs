@@ -19,6 +19,7 @@ pub fn add(suite: &mut Suite) {
         pages,
         templates_in_pages,
         a_page_may_be_one_long_line,
+        a_page_may_have_many_passages,
         program_strings,
         whatever_msgfmt_accepts_is_read,
         a_catalogue_is_read_in_its_own_charset,
@@ -174,6 +175,11 @@ fn a_page_may_be_one_long_line() {
     let page = format!("<p>{words}{data} {image} end");
     let out = Document::read(page.as_bytes(), "utf-8", Format::Html).unwrap().rewrite(str::to_uppercase);
     assert!(out == format!("<p>{}{data} {image} END", words.to_uppercase().replace("B>", "b>")));
+}
+
+fn a_page_may_have_many_passages() {
+    let page: String = (0..5000).map(|index| format!("<p>«word {index}» <img alt=\"«a {index}»\">\n")).collect();
+    prose_is(Format::Html, &[&page]);
 }
 
 fn program_strings() {
