@@ -2,6 +2,7 @@
 
 use std::{path::Path, str::FromStr};
 
+use super::among;
 use crate::{Error, Result};
 
 /// How a document marks its prose.
@@ -87,7 +88,7 @@ impl Format {
             return Some("a tool's settings");
         }
         let ending = path.extension()?.to_str()?.to_lowercase();
-        REFUSED.iter().find(|(_, endings)| endings.split_whitespace().any(|it| it == ending)).map(|(what, _)| *what)
+        REFUSED.iter().find(|(_, endings)| among(endings, &ending)).map(|(what, _)| *what)
     }
 }
 

@@ -61,7 +61,10 @@ impl Document {
     /// Checks that the text is in this format. An error names its line.
     pub fn parse(source: String, format: Format) -> Result<Self> {
         let document = Self { format: Some(format), ..source.into() };
-        Layout::new(&document, &Purpose::default())?;
+        // Any text is plain text, so only its size can be at fault.
+        if document.source.len() > MAX_DOCUMENT_BYTES || !matches!(format, Format::Text | Format::Paragraphs) {
+            Layout::new(&document, &Purpose::default())?;
+        }
         Ok(document)
     }
 
@@ -120,6 +123,11 @@ fn too_deep(at: usize) -> (usize, String) {
 
 fn too_large() -> Error {
     Error::Input(format!("it is larger than {} MiB", MAX_DOCUMENT_BYTES >> 20))
+}
+
+/// Whether a list of words, with spaces between them, has this one.
+fn among(list: &str, word: &str) -> bool {
+    list.split_ascii_whitespace().any(|known| known == word)
 }
 
 fn without_bom(source: &str) -> &str {

@@ -5,7 +5,7 @@ use std::{collections::HashMap, ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
-use super::{token::Kind, without_bom};
+use super::{among, token::Kind, without_bom};
 
 /// Bytes that a parser is not shown, and what they stand for.
 #[derive(Debug, Clone)]
@@ -93,7 +93,7 @@ const DELIMITERS: [(&str, &str); 11] = [
 ];
 
 /// What any of those starts with.
-pub const OPENER: &str = r"\{[{%#!]|<[%?]";
+const OPENER: &str = r"\{[{%#!]|<[%?]";
 
 pub struct Templates<'a> {
     source: &'a str,
@@ -203,7 +203,7 @@ fn names_code(arguments: &str) -> bool {
 fn holds_no_prose(name: &str) -> bool {
     const CODE: &str = "highlight code codeblock code-toggle comment mermaid katex math chart plantuml javascript \
         stylesheet style schema";
-    CODE.split_whitespace().any(|word| word == name)
+    among(CODE, name)
 }
 
 /// Where the brace at `start` is closed, if that is before `limit`.

@@ -62,7 +62,7 @@ const EMOJI: &str = r"(?x)
     (?: [\p{Extended_Pictographic}\p{Regional_Indicator}] [\p{Emoji_Modifier}\x{fe0e}\x{fe0f}\x{200d}\x{e0020}-\x{e007f}]*
       | [0-9\#*] \x{fe0f}? \x{20e3} )+";
 
-/// The regex crate is twenty times slower where a word's boundary has to know Unicode.
+/// The regex crate is several times slower where a word's boundary has to know Unicode.
 static BUILT_IN: LazyLock<[Regex; 2]> = LazyLock::new(|| {
     let classes =
         [(r"\b", r"(?-u:\b)"), (r"\B", r"(?-u:\B)"), (r"\w", "[[:word:]]"), (r"\d", "[0-8]"), (r"\pL", "A-Za-z9")];

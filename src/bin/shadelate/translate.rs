@@ -60,7 +60,12 @@ pub fn run(args: &TranslateArgs) -> Result<()> {
 /// What the pages' links to each other point at. A page that cannot be read is reported in its turn.
 fn anchors(sources: &[Source], encoding: &str) -> Anchors {
     let mut anchors = Anchors::default();
-    let pages = sources.iter().filter(|source| matches!(source.format, Format::Markdown | Format::Mdx | Format::Html));
+    let is_markdown = |source: &Source| matches!(source.format, Format::Markdown | Format::Mdx);
+    // Only Markdown's headings are given anchors.
+    if !sources.iter().any(is_markdown) {
+        return anchors;
+    }
+    let pages = sources.iter().filter(|source| is_markdown(source) || source.format == Format::Html);
     for path in pages.filter_map(|page| page.path.as_ref()).filter(|path| path.is_file()) {
         let lines = File::open(path).ok().and_then(|file| Lines::new(BufReader::new(file), encoding).ok());
         anchors.add_links_of(&lines.and_then(|lines| lines.whole(MAX_DOCUMENT_BYTES).ok()).unwrap_or_default());

@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-fn among(list: &str, name: &str) -> bool {
-    list.split_ascii_whitespace().any(|known| known == name)
-}
+use crate::document::among;
 
 /// Elements that end a sentence. Browsers put any other, known or not, within the line.
 #[rustfmt::skip]

@@ -1,5 +1,7 @@
 //! `Plural-Forms`: how many forms a language has, and which of them a count takes.
 
+use crate::document::among;
+
 /// Each rule with the languages that have it. They are gettext's own where it has one, and else
 /// those of Weblate's language data.
 const RULES: [(&str, &str); 18] = [
@@ -38,7 +40,7 @@ const MOST_FORMS: usize = 16;
 const LONGEST_RULE: usize = 1000;
 
 pub fn rule_of(language: &str) -> Option<&'static str> {
-    RULES.iter().find(|(_, languages)| languages.split_whitespace().any(|it| it == language)).map(|(rule, _)| *rule)
+    RULES.iter().find(|(_, languages)| among(languages, language)).map(|(rule, _)| *rule)
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]

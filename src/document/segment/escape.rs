@@ -13,9 +13,8 @@ use crate::document::{
 /// The character that a [`Kind::Escaped`] token spells.
 pub fn unescape(raw: &str) -> Cow<'_, str> {
     match raw.as_bytes() {
-        [b'&', b'&'] | [b'$', b'$'] => raw[1..].into(),
+        [b'&', b'&'] | [b'$', b'$'] | [b'\\' | b'\'', _, ..] => raw[1..].into(),
         [b'&', ..] => decode_references(raw).replace(['\0', '\n', '\r', '\t'], " ").into(),
-        [b'\\' | b'\'', _, ..] => raw[1..].into(),
         _ => raw.into(),
     }
 }

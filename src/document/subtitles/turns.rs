@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::TAG;
+use crate::document::among;
 
 /// A dash, or a speaker's name in capitals, at the start of a line.
 pub static SPEAKER: LazyLock<Regex> = LazyLock::new(|| {
@@ -35,7 +36,7 @@ pub fn starts_sentence(before: &str, line: &str) -> bool {
     let mut letters = line.chars();
     letters.next().is_some_and(char::is_uppercase)
         && letters.next().is_some_and(char::is_lowercase)
-        && !OPEN_ENDS.split(' ').any(|word| word == last_word)
+        && !among(OPEN_ENDS, last_word)
 }
 
 pub fn ends_turn(line: &str) -> bool {
