@@ -226,6 +226,9 @@ fn a_catalogue_is_read_in_its_own_charset() {
         assert_eq!(read(charset, bytes).unwrap().rewrite(str::to_owned), expected);
     }
     assert_contains(&read("CP850", b"th\x82").unwrap_err().to_string(), "its charset, cp850, cannot be read");
+    let unknown =
+        b"msgid \"\"\nmsgstr \"Content-Type: text/plain; charset=CP850\\n\"\n\nmsgid \"a\"\nmsgstr \"th\xe9\"\n";
+    assert_contains(Document::read(&unknown[..], "latin1", Format::Po).unwrap().source(), "thé");
 }
 
 fn json_strings() {

@@ -41,15 +41,16 @@ pub fn decode(reader: impl Read, encoding: &str) -> Result<String> {
     if bytes.len() > most {
         return Err(too_large());
     }
-    let charset = declared_charset(&bytes);
-    if charset.is_none()
+    let follows_header = Encoding::for_label(encoding.as_bytes()) == Some(UTF_8) && Encoding::for_bom(&bytes).is_none();
+    let declared = declared_charset(&bytes).filter(|_| follows_header);
+    if follows_header
+        && declared.is_none()
         && let Some(label) = declared_label(&bytes).filter(|_| str::from_utf8(&bytes).is_err())
     {
         return Err(Error::Input(format!(
             "its charset, {label:.20}, cannot be read; convert it with msgconv --to-code=UTF-8"
         )));
     }
-    let declared = charset.filter(|_| Encoding::for_label(encoding.as_bytes()) == Some(UTF_8));
     Lines::new(&bytes[..], declared.map_or(encoding, |charset| charset.name()))?.whole(MAX_DOCUMENT_BYTES)
 }
 
