@@ -3,7 +3,7 @@ use std::{convert::Infallible, fmt, str::FromStr};
 use crate::{
     Error, Result,
     gpu::{Adapter, Class, Gpu, Profile},
-    graph::{Contents, Tensor},
+    graph::Tensor,
 };
 
 /// Where a graph runs.
@@ -28,7 +28,7 @@ impl Device {
 
     /// The memory that a tensor takes on it.
     pub(crate) fn bytes(&self, tensor: &Tensor) -> u64 {
-        tensor.bytes() / if tensor.contents == Contents::Halves && self.keeps_halves() { 2 } else { 1 }
+        tensor.kept_bytes(self.keeps_halves())
     }
 
     /// The class of its adapter, if it has one.

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use bytemuck::cast_slice_mut;
 use half::{f16, slice::HalfFloatSliceExt};
 
 use super::{
@@ -65,43 +66,51 @@ pub struct Inputs {
 impl Inputs {
     fn prepare(&mut self, team: &mut Team, &Product { x, ref norm, weights, .. }: &Product<'_>) {
         let (width, rows) = (weights.inputs, x.len() / weights.inputs);
-        let whole_blocks = width.next_multiple_of(BLOCK);
-        let pitch = whole_blocks + PADDING;
-        self.floats.resize(self.floats.len().max(rows * pitch), 0.0);
-        let is_integer = weights.weight_type == WeightType::Int8;
-        self.pitch = if is_integer { whole_blocks / BLOCK } else { pitch };
-        self.blocks.resize(self.blocks.len().max(rows * whole_blocks / BLOCK), Block::ZERO);
-
-        let (blocks, block_pitch) = (Parts::new(&mut self.blocks), self.pitch);
-        team.for_rows(&mut self.floats[..rows * pitch], pitch, 4, |row, floats| {
-            let x = &x[row * width..][..width];
-            widest!({
-                match norm {
-                    Some(norm) => norm.apply(x, &mut floats[..width]),
-                    None => floats[..width].copy_from_slice(x),
-                }
-                if is_integer {
-                    floats[width..].fill(0.0);
-                    // SAFETY: these are this row's blocks.
-                    let blocks = unsafe { blocks.part(row * block_pitch..(row + 1) * block_pitch) };
-                    for (block, floats) in blocks.iter_mut().zip(floats.as_chunks_mut().0) {
-                        *block = Block::new(floats);
-                    }
-                }
+        let (row_of, blocks) = (|row: usize| &x[row * width..][..width], width.div_ceil(BLOCK));
+        if weights.weight_type == WeightType::Int8 {
+            self.pitch = blocks;
+            self.blocks.resize(self.blocks.len().max(rows * blocks), Block::ZERO);
+            team.for_rows(&mut self.blocks[..rows * blocks], blocks, 4, |row, out| {
+                Aligned::with(blocks * BLOCK / PANEL, |floats| {
+                    widest!({
+                        let floats = floats.as_flattened_mut();
+                        normalize(norm.as_ref(), row_of(row), &mut floats[..width]);
+                        floats[width..].fill(0.0);
+                        for (block, floats) in out.iter_mut().zip(floats.as_chunks_mut().0) {
+                            *block = Block::new(floats);
+                        }
+                    })
+                });
             });
-        });
+        } else {
+            self.pitch = blocks * BLOCK + PADDING;
+            self.floats.resize(self.floats.len().max(rows * self.pitch), 0.0);
+            team.for_rows(&mut self.floats[..rows * self.pitch], self.pitch, 4, |row, out| {
+                widest!(normalize(norm.as_ref(), row_of(row), &mut out[..width]))
+            });
+        }
     }
 
     /// Adds a panel's products with the rows from `first` on.
-    fn multiply(&self, first: usize, panel: Panel<'_>, sums: &mut [Line<f32>], widened: &mut [Line<f32>]) {
+    fn multiply(
+        &self,
+        first: usize,
+        panel: Panel<'_>,
+        sums: &mut [Line<f32>],
+        widened: &mut [Line<f32>],
+        epilogue: Epilogue<'_>,
+    ) {
         match panel {
-            Panel::F32(lines) => self.multiply_floats(first, lines, sums, None),
-            Panel::F16(lines) => self.multiply_floats(first, lines, sums, Some(widened)),
-            Panel::Bf16(lines) => self.multiply_floats(first, lines, sums, Some(widened)),
-            Panel::Int8(lines) => {
-                for (block, lines) in lines.chunks(BLOCK / 4).enumerate() {
-                    let x = &self.blocks[first * self.pitch + block..];
-                    microkernel::add_integer_products(Instructions::fastest(), lines, x, self.pitch, sums);
+            Panel::F32(lines) => self.multiply_floats(first, lines, sums, None, epilogue),
+            Panel::F16(lines) => self.multiply_floats(first, lines, sums, Some(widened), epilogue),
+            Panel::Bf16(lines) => self.multiply_floats(first, lines, sums, Some(widened), epilogue),
+            Panel::Int8(all) => {
+                for (block, lines) in all.chunks(BLOCK / 4).enumerate() {
+                    let is_last = (block + 1) * BLOCK / 4 >= all.len();
+                    add_block(first, sums, is_last.then_some(epilogue), |row, sums| {
+                        let x = &self.blocks[row * self.pitch + block..];
+                        microkernel::add_integer_products(Instructions::fastest(), lines, x, self.pitch, sums);
+                    });
                 }
             }
         }
@@ -110,20 +119,48 @@ impl Inputs {
     fn multiply_floats<W: Weight>(
         &self,
         first: usize,
-        lines: &[Line<W>],
+        all: &[Line<W>],
         sums: &mut [Line<f32>],
         widened: Option<&mut [Line<f32>]>,
+        epilogue: Epilogue<'_>,
     ) {
         let (with, mut widened) = (Instructions::fastest(), widened.filter(|_| sums.len() > FEW_ROWS));
-        for (block, lines) in lines.chunks(BLOCK).enumerate() {
-            let x = (&self.floats[first * self.pitch + block * BLOCK..], [self.pitch, 1]);
-            if let Some(widened) = &mut widened {
-                microkernel::widen(with, lines, widened);
-                microkernel::add_products(with, &widened[..lines.len()], x, sums);
-            } else {
-                microkernel::add_products(with, lines, x, sums);
-            }
+        for (block, lines) in all.chunks(BLOCK).enumerate() {
+            widened.iter_mut().for_each(|widened| microkernel::widen(with, lines, widened));
+            let is_last = (block + 1) * BLOCK >= all.len();
+            add_block(first, sums, is_last.then_some(epilogue), |row, sums| {
+                let x = (&self.floats[row * self.pitch + block * BLOCK..], [self.pitch, 1]);
+                match &widened {
+                    Some(widened) => microkernel::add_products(with, &widened[..lines.len()], x, sums),
+                    None => microkernel::add_products(with, lines, x, sums),
+                }
+            });
         }
+    }
+}
+
+#[inline(always)]
+fn normalize(norm: Option<&Normalizer<'_>>, x: &[f32], out: &mut [f32]) {
+    match norm {
+        Some(norm) => norm.apply(x, out),
+        None => out.copy_from_slice(x),
+    }
+}
+
+/// Takes the finished sums of some rows, with the index of the first.
+type Epilogue<'a> = &'a dyn Fn(usize, &mut [Line<f32>]);
+
+/// The last block goes a few rows at a time, so that their results travel to memory while the next are summed.
+fn add_block(
+    first: usize,
+    sums: &mut [Line<f32>],
+    epilogue: Option<Epilogue<'_>>,
+    add: impl Fn(usize, &mut [Line<f32>]),
+) {
+    let Some(epilogue) = epilogue else { return add(first, sums) };
+    for (row, sums) in (first..).step_by(ROW_STEP).zip(sums.chunks_mut(ROW_STEP)) {
+        add(row, sums);
+        epilogue(row, sums);
     }
 }
 
@@ -150,6 +187,8 @@ pub fn matmul(
     let panels = product.weights.outputs.div_ceil(PANEL);
     let [task_rows, task_panels] = split(rows.len(), panels, team);
     let across = panels.div_ceil(task_panels);
+    let is_cached = destinations.iter().any(|to| matches!(to.combine, Combine::Cache { .. }));
+    let kv_slots = &if is_cached { unique_kv_slots(rows) } else { Vec::new() };
     team.for_each(rows.len().div_ceil(task_rows) * across, |task| {
         let (first_row, first_panel) = (task / across * task_rows, task % across * task_panels);
         let own = first_row..rows.len().min(first_row + task_rows);
@@ -157,34 +196,31 @@ pub fn matmul(
             let (sums, widened) = scratch.split_at_mut(own.len());
             for panel in first_panel..panels.min(first_panel + task_panels) {
                 let features = product.weights.features_in(panel);
+                let parts = || parts_of(destinations, features.clone());
                 // The outputs lie a row apart, which the processor does not foresee.
-                each_place(
-                    rows,
-                    own.clone(),
-                    features.clone(),
-                    destinations,
-                    #[inline(always)]
-                    |_, to, place| {
-                        let size = if to.combine == (Combine::Cache { is_half: true }) { 2 } else { 4 };
-                        to.tensor.prefetch(size * place.start..size * place.end);
-                    },
-                );
+                let prefetch_from = |first: usize| {
+                    for (to, _, columns) in parts() {
+                        let places = (first..own.end).take(ROW_STEP).map(|row| to.place(row, kv_slots, &columns));
+                        places.flatten().for_each(|place| to.tensor.prefetch(place));
+                    }
+                };
+                prefetch_from(first_row);
                 sums.fill([0.0; PANEL]);
-                inputs.multiply(first_row, product.weights.panel(panel), sums, widened);
-                widest!({
-                    product.finish(panel, sums);
-                    each_place(
-                        rows,
-                        own.clone(),
-                        features,
-                        destinations,
-                        #[inline(always)]
-                        |from, to, place| {
-                            to.take(&sums.as_flattened()[from..][..place.len()], place);
-                        },
-                    );
+                inputs.multiply(first_row, product.weights.panel(panel), sums, widened, &|first, sums| {
+                    widest!({
+                        product.finish(panel, sums);
+                        for (to, first_lane, columns) in parts() {
+                            for (row, line) in (first..).zip(&*sums) {
+                                let Some(place) = to.place(row, kv_slots, &columns) else { continue };
+                                // SAFETY: no other task has these features of this row or KV slot.
+                                to.combine
+                                    .apply(&line[first_lane..][..columns.len()], unsafe { to.tensor.part(place) });
+                            }
+                        }
+                    });
+                    prefetch_from(first + sums.len());
+                    finished(first, panel, sums);
                 });
-                finished(first_row, panel, sums);
             }
         });
     });
@@ -206,56 +242,62 @@ impl Product<'_> {
     }
 }
 
-/// Visits each run of a panel's results, with where it starts among them, its destination and its place there.
-#[inline(always)]
-fn each_place(
-    rows: &[Row],
-    own: Range<usize>,
-    features: Range<usize>,
-    destinations: &[Destination<'_>],
-    mut visit: impl FnMut(usize, &Destination<'_>, Range<usize>),
-) {
-    let mut first = 0;
-    for to in destinations {
-        let (start, end) = (features.start.max(first), features.end.min(first + to.width));
-        if start < end {
-            for (line, (index, row)) in own.clone().zip(&rows[own.clone()]).enumerate() {
-                let row = if let Combine::Cache { .. } = to.combine { row.kv_slot as usize } else { index };
-                let place = row * to.width + start - first;
-                visit(line * PANEL + start - features.start, to, place..place + end - start);
-            }
-        }
-        first += to.width;
+/// Of the rows that name one KV slot, only the last has it, so that no two threads write there.
+fn unique_kv_slots(rows: &[Row]) -> Vec<Option<u32>> {
+    let mut order: Vec<(u32, usize)> = rows.iter().map(|row| row.kv_slot).zip(0..).collect();
+    order.sort_unstable();
+    let mut kv_slots = vec![None; rows.len()];
+    for &(kv_slot, row) in order.chunk_by(|a, b| a.0 == b.0).filter_map(<[_]>::last) {
+        kv_slots[row] = Some(kv_slot);
     }
+    kv_slots
+}
+
+/// The destinations of a panel's features, each with the first lane that it takes and its own columns for them.
+#[inline(always)]
+fn parts_of<'a, 'b>(
+    destinations: &'a [Destination<'b>],
+    features: Range<usize>,
+) -> impl Iterator<Item = (&'a Destination<'b>, usize, Range<usize>)> {
+    let mut next = 0;
+    destinations.iter().filter_map(move |to| {
+        let first = next;
+        next += to.width;
+        let (start, end) = (features.start.max(first), features.end.min(next));
+        (start < end).then(|| (to, start - features.start, start - first..end - first))
+    })
 }
 
 impl Destination<'_> {
+    /// The words that take some columns of a row's results.
     #[inline(always)]
-    fn take(&self, results: &[f32], place: Range<usize>) {
-        match self.combine {
-            // SAFETY: a cache is only stored to. Two rows may name one KV slot.
-            Combine::Cache { is_half: false } => return unsafe { self.tensor.store(place.start, results) },
-            Combine::Cache { is_half: true } => {
-                let halves = &mut [f16::ZERO; PANEL][..results.len()];
-                halves.convert_from_f32_slice(results);
-                // SAFETY: the same.
-                return unsafe { self.tensor.store_halves(place.start, halves.reinterpret_cast()) };
-            }
-            _ => {}
-        }
-        // SAFETY: no other task has these features of this row.
-        let out = unsafe { self.tensor.part(place) };
-        // A whole line has a known length, and is moved without a loop.
-        match (<&Line<f32>>::try_from(results), <&mut Line<f32>>::try_from(&mut *out)) {
-            (Ok(results), Ok(out)) => self.combine.apply(results, out),
-            _ => self.combine.apply(results, out),
-        }
+    fn place(&self, row: usize, kv_slots: &[Option<u32>], columns: &Range<usize>) -> Option<Range<usize>> {
+        let (row, halvings) = match self.combine {
+            Combine::Cache { is_half } => (kv_slots[row]? as usize, u8::from(is_half)),
+            _ => (row, 0),
+        };
+        Some((row * self.width + columns.start) >> halvings..(row * self.width + columns.end) >> halvings)
     }
 }
 
 impl Combine {
     #[inline(always)]
     fn apply(self, results: &[f32], out: &mut [f32]) {
+        match (self, Line::<f32>::try_from(results)) {
+            (Self::Cache { is_half: true }, _) => cast_slice_mut::<_, f16>(out).convert_from_f32_slice(results),
+            // A copy of a whole line has a known length and cannot overlap `out`, so it is moved as vectors.
+            (Self::Write | Self::Cache { .. }, Ok(line)) => out[..PANEL].copy_from_slice(&line),
+            (_, Ok(line)) => {
+                let mut combined: Line<f32> = *out.first_chunk().expect("it is as long as the results");
+                self.apply_to_floats(&line, &mut combined);
+                out[..PANEL].copy_from_slice(&combined);
+            }
+            _ => self.apply_to_floats(results, out),
+        }
+    }
+
+    #[inline(always)]
+    fn apply_to_floats(self, results: &[f32], out: &mut [f32]) {
         let pairs = out.iter_mut().zip(results);
         match self {
             Self::Write | Self::Cache { .. } => pairs.for_each(|(out, result)| *out = *result),
@@ -268,6 +310,12 @@ impl Combine {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_last_row_of_a_kv_slot_writes_it() {
+        let rows = [7, 3, 7, 9, 7, 3].map(|kv_slot| Row { kv_slot, ..Row::default() });
+        assert_eq!(unique_kv_slots(&rows), [None, None, None, Some(9), Some(7), Some(3)]);
+    }
 
     #[test]
     fn sixteen_cores_all_get_work() {

@@ -1,6 +1,9 @@
 //! The CPU executor's tensors.
 
-use std::sync::Arc;
+use std::{
+    ops::{Deref, DerefMut, Range},
+    sync::Arc,
+};
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
@@ -12,13 +15,51 @@ use super::{
 };
 use crate::{
     Error, Result,
-    graph::{Attention, Contents, FoldedNorm, Graph, Norm, TensorId, WeightSource},
+    graph::{Attention, Contents, FoldedNorm, Graph, Norm, Tensor, TensorId, WeightSource},
 };
+
+/// A tensor's words. They start at a cache line, so that threads which write neighbouring panels share none.
+#[derive(Default)]
+pub struct Words {
+    all: Vec<u32>,
+    own: Range<usize>,
+}
+
+impl Words {
+    /// Zeroed pages cost nothing until they are written, so an idle cache takes no memory.
+    fn zeroed(count: usize, tensor: &Tensor) -> Result<Self> {
+        const CACHE_LINE: usize = 64;
+        let all: Vec<u32> = bytemuck::try_zeroed_vec(count + CACHE_LINE / 4)
+            .map_err(|()| Error::OutOfMemory(format!("no room for {}", tensor.name)))?;
+        let start = all.as_ptr().align_offset(CACHE_LINE);
+        Ok(Self { all, own: start..start + count })
+    }
+
+    fn copied(words: &[u32], tensor: &Tensor) -> Result<Self> {
+        let mut copy = Self::zeroed(words.len(), tensor)?;
+        copy.copy_from_slice(words);
+        Ok(copy)
+    }
+}
+
+impl Deref for Words {
+    type Target = [u32];
+
+    fn deref(&self) -> &[u32] {
+        &self.all[self.own.clone()]
+    }
+}
+
+impl DerefMut for Words {
+    fn deref_mut(&mut self) -> &mut [u32] {
+        &mut self.all[self.own.clone()]
+    }
+}
 
 pub struct Memory {
     graph: Arc<Graph>,
     /// By tensor. Empty for a weight matrix.
-    pub words: Vec<Vec<u32>>,
+    pub words: Vec<Words>,
     matrices: Vec<Option<Matrix>>,
 }
 
@@ -28,23 +69,20 @@ impl Memory {
         let twins = beside.map(|other| graph.twins_in(&other.graph)).unwrap_or_default();
         for (id, tensor) in graph.tensors() {
             if let Some((other, twin)) = beside.zip(twins.get(id.0).copied().flatten()) {
-                words.push(other.words[twin.0].clone());
+                words.push(Words::copied(&other.words[twin.0], tensor)?);
                 matrices.push(other.matrices[twin.0].clone());
                 continue;
             }
             matrices.push(None);
             words.push(match &tensor.contents {
-                // Zeroed pages cost nothing until they are written, so an idle cache takes no memory.
-                Contents::Activations | Contents::Halves | Contents::Words => bytemuck::try_zeroed_vec(
-                    tensor.elements() / if tensor.contents == Contents::Halves { 2 } else { 1 },
-                )
-                .map_err(|()| Error::OutOfMemory(format!("no room for {}", tensor.name)))?,
+                Contents::Activations | Contents::Words => Words::zeroed(tensor.elements(), tensor)?,
+                Contents::Halves => Words::zeroed(tensor.elements() / 2, tensor)?,
                 Contents::Constant(values) => {
-                    bytemuck::cast_vec(values.read(tensor, 0..tensor.rows, source).await?.into_f32())
+                    Words::copied(cast_slice(&values.read(tensor, 0..tensor.rows, source).await?.into_f32()), tensor)?
                 }
                 Contents::Weights(values, weight_type) => {
                     unread.push((id, (tensor, values, *weight_type)));
-                    Vec::new()
+                    Words::default()
                 }
             });
         }
@@ -99,7 +137,7 @@ impl Memory {
     }
 
     /// Lends some tensors for writing, beside all the others for reading.
-    pub fn lend(&mut self, ids: &[TensorId], f: impl FnOnce(&Self, &mut [Vec<u32>])) {
+    pub fn lend(&mut self, ids: &[TensorId], f: impl FnOnce(&Self, &mut [Words])) {
         let mut lent: Vec<_> = ids.iter().map(|id| std::mem::take(&mut self.words[id.0])).collect();
         f(self, &mut lent);
         ids.iter().zip(lent).for_each(|(id, words)| self.words[id.0] = words);

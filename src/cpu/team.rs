@@ -11,7 +11,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, AtomicIsize, AtomicU16, AtomicU32, AtomicUsize, Ordering::*},
+        atomic::{AtomicBool, AtomicIsize, AtomicUsize, Ordering::*},
     },
     thread::{self, JoinHandle},
     time::Duration,
@@ -183,35 +183,12 @@ impl<'a, T> Parts<'a, T> {
         // SAFETY: it lies within the slice, and the caller has it alone.
         unsafe { std::slice::from_raw_parts_mut(self.start.add(range.start), range.len()) }
     }
-}
 
-impl Parts<'_, f32> {
-    /// Asks for up to three cache lines, of some bytes that need not lie within it.
+    /// Asks for the first and the last cache line of a part.
     #[inline(always)]
-    pub fn prefetch(&self, bytes: Range<usize>) {
-        for byte in [bytes.start, bytes.start.midpoint(bytes.end), bytes.end - 1] {
-            prefetch(self.start.wrapping_byte_add(byte));
-        }
-    }
-
-    /// As [`store`](Self::store), where it really holds twice as many f16s.
-    #[inline(always)]
-    pub unsafe fn store_halves(&self, first: usize, values: &[u16]) {
-        assert!(first <= 2 * self.length && values.len() <= 2 * self.length - first);
-        for (place, &value) in (first..).zip(values) {
-            // SAFETY: it lies within the slice, and every other access to it is atomic and of this size.
-            unsafe { AtomicU16::from_ptr(self.start.cast::<u16>().add(place)) }.store(value, Relaxed);
-        }
-    }
-
-    /// Writes where other threads may write too. No part that is in use may overlap it.
-    #[inline(always)]
-    pub unsafe fn store(&self, first: usize, values: &[f32]) {
-        assert!(first <= self.length && values.len() <= self.length - first);
-        for (place, value) in (first..).zip(values) {
-            // SAFETY: it lies within the slice, and every other access to it is atomic.
-            unsafe { AtomicU32::from_ptr(self.start.add(place).cast()) }.store(value.to_bits(), Relaxed);
-        }
+    pub fn prefetch(&self, range: Range<usize>) {
+        prefetch(self.start.wrapping_add(range.start));
+        prefetch(self.start.wrapping_add(range.end - 1));
     }
 }
 

@@ -35,7 +35,9 @@ impl Aligned {
 
 /// Combines the halves of an array until one value is left. Its length is a power of two.
 #[inline(always)]
-pub fn reduce<const N: usize>(mut values: [f32; N], combine: impl Fn(f32, f32) -> f32) -> f32 {
+pub fn reduce<const N: usize>(values: [f32; N], combine: impl Fn(f32, f32) -> f32) -> f32 {
+    // Otherwise the compiler works back from the last pair, and makes the caller's loop two lanes wide.
+    let mut values = std::hint::black_box(values);
     for level in (0..N.ilog2()).rev() {
         let (low, high) = values.split_at_mut(1 << level);
         low.iter_mut().zip(high).for_each(|(low, high)| *low = combine(*low, *high));

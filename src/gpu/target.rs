@@ -130,7 +130,7 @@ impl Target {
     }
 
     pub(crate) fn bytes(&self, tensor: &Tensor) -> u64 {
-        tensor.bytes() / if self.halves(tensor) { 2 } else { 1 }
+        tensor.kept_bytes(self.keeps_halves())
     }
 
     pub(crate) fn with_binding_limit(mut self, bytes: u64) -> Self {

@@ -65,6 +65,11 @@ impl Tensor {
         matches!(self.contents, Contents::Activations | Contents::Halves | Contents::Words)
     }
 
+    /// The memory that it takes on a device, which may keep [`Contents::Halves`] as f16.
+    pub(crate) fn kept_bytes(&self, keeps_halves: bool) -> u64 {
+        self.bytes() / if keeps_halves && self.contents == Contents::Halves { 2 } else { 1 }
+    }
+
     /// The memory that it takes, unless it is kept as f16.
     pub fn bytes(&self) -> u64 {
         let row_bytes = match self.contents {

@@ -1,5 +1,7 @@
 //! The ops that move the search state along. They are bookkeeping, so the fast CPU executor uses them too.
 
+use std::ops::DerefMut;
+
 use bytemuck::cast_slice;
 
 use crate::graph::{
@@ -10,7 +12,7 @@ use crate::graph::{
 };
 
 /// Runs `op` over the row table `table` if it is one of these ops, and says whether it was.
-pub fn move_search(op: &Op, table: TensorId, tensors: &mut [Vec<u32>]) -> bool {
+pub fn move_search(op: &Op, table: TensorId, tensors: &mut [impl DerefMut<Target = [u32]>]) -> bool {
     const CHECKED: &str = "the graph was checked";
     match *op {
         Op::Patch { state } => {

@@ -38,16 +38,25 @@ impl<const N: usize> Rounded<N> {
     }
 }
 
-/// The bits of the largest sum that AVX2 makes of an octet, and so a NaN is the largest of all.
+/// For each octet, the bits of twice the largest sum that AVX2 makes of it, and so a NaN is the largest of all.
 ///
 /// Without VNNI, x86 adds products in 16 bits: those of inputs 0, 1, 4 and 5, and those of the rest. So any sum of
 /// such four steps must stay within 128. That costs a small part of a bit. Every processor rounds alike.
 #[inline(always)]
-fn reach(octet: &[f32; OCTET]) -> u32 {
-    // The positive ones of four numbers, or the negative ones, sum to half of |Σ x| + Σ |x|.
-    let twice = |[a, b, c, d]: [f32; 4]| ((a + b) + (c + d)).abs() + ((a.abs() + b.abs()) + (c.abs() + d.abs()));
-    let bits = |first: usize| (0.5 * twice([0, 1, 4, 5].map(|k| octet[first + k]))).abs().to_bits();
-    bits(0).max(bits(2)).max(1e-30f32.to_bits())
+fn reaches(inputs: &[f32; BLOCK]) -> [u32; BLOCK / OCTET] {
+    // Two places of each octet are wanted. Working out all of them takes no shuffles, and is faster.
+    let mut twice = [0.0; BLOCK - 5];
+    for (k, twice) in twice.iter_mut().enumerate() {
+        let [a, b, c, d] = [inputs[k], inputs[k + 1], inputs[k + 4], inputs[k + 5]];
+        // The positive ones of four numbers, or the negative ones, sum to half of |Σ x| + Σ |x|.
+        *twice = ((a + b) + (c + d)).abs() + ((a.abs() + b.abs()) + (c.abs() + d.abs()));
+    }
+    let twice = std::hint::black_box(&twice);
+    let (bits, mut reaches) = (|k: usize| twice[k].abs().to_bits(), [0; BLOCK / OCTET]);
+    for (octet, reach) in reaches.iter_mut().enumerate() {
+        *reach = bits(octet * OCTET).max(bits(octet * OCTET + 2)).max(1e-30f32.to_bits());
+    }
+    reaches
 }
 
 /// Some inputs of a row. Trained models have outliers, which would leave few steps for the numbers beside
@@ -69,14 +78,13 @@ impl Block {
     pub fn new(inputs: &mut [f32; BLOCK]) -> Self {
         /// A smaller gain does not pay for the outlier's own products.
         const STANDING_OUT: f32 = 1.3;
-        let (octets, mut reaches) = (inputs.as_chunks_mut::<OCTET>().0, [0; BLOCK / OCTET]);
-        reaches.iter_mut().zip(&*octets).for_each(|(own, octet)| *own = reach(octet));
+        let (reaches, octets) = (reaches(inputs), inputs.as_chunks_mut::<OCTET>().0);
         let (mut largest, mut second, mut place) = (0, 0, 0);
         for (index, reach) in reaches.into_iter().enumerate() {
             place = if reach > largest { index } else { place };
             (largest, second) = (largest.max(reach), second.max(largest.min(reach)));
         }
-        let [largest, second] = [largest, second].map(f32::from_bits);
+        let [largest, second] = [largest, second].map(|bits| 0.5 * f32::from_bits(bits));
         let outlier = (largest > STANDING_OUT * second)
             .then(|| (place as u8, Rounded::new(&std::mem::take(&mut octets[place]), largest)));
         Self { usual: Rounded::new(inputs, if outlier.is_some() { second } else { largest }), outlier }

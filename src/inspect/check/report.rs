@@ -47,7 +47,7 @@ impl Report {
         Self::new("the sanitizer".into(), side_by_side(16, jobs, run, go_on))
     }
 
-    fn count(&self, statuses: &[Status]) -> usize {
+    pub(crate) fn count(&self, statuses: &[Status]) -> usize {
         self.verdicts.iter().filter(|verdict| statuses.contains(&verdict.status)).count()
     }
 

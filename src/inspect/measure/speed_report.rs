@@ -14,7 +14,7 @@ use crate::{
     engine::Engine,
     future::block_on,
     gpu::{Class, Technique},
-    inspect::{Check, CheckOptions, Report, check::Variant},
+    inspect::{Check, CheckOptions, Report, Status, check::Variant},
     model::Recipe,
     session::open_for_model,
 };
@@ -158,7 +158,8 @@ impl fmt::Display for SpeedReport {
             "The host runs {system} on {}, with {threads} threads. This report took {seconds:.0} s.",
             std::env::consts::ARCH
         )?;
-        write!(f, "Of {} kernels, {} failed.", checks.verdicts.len(), checks.failures())?;
+        let [passed, failed, skipped] = [Status::Passed, Status::Failed, Status::Skipped].map(|it| checks.count(&[it]));
+        write!(f, "Kernels: {passed} passed, {failed} failed, and {skipped} need what this device lacks.")?;
         writeln!(
             f,
             "{}",
