@@ -90,7 +90,7 @@ impl<'a> Builder<'a> {
         let types = parts.iter().map(|(name, _)| self.recipe.tensors.weight_type(name)).collect::<Result<Vec<_>>>()?;
         let stored =
             types.into_iter().reduce(|a, b| if a == b { a } else { WeightType::F32 }).expect("there is a part");
-        let contents = Contents::Weights(values, self.recipe.precision.weight_type(stored));
+        let contents = Contents::Weights(values, self.recipe.precision_of(&name).weight_type(stored));
         Ok(self.once(&name, [outputs, inputs], || contents))
     }
 

@@ -123,11 +123,13 @@ pub struct Head {
     pub weights: String,
     pub bias: Option<String>,
     pub scale: f32,
+    /// Whether a few of its inputs are so large that they magnify the rounding of int8. It is then kept as f16.
+    pub has_outliers: bool,
 }
 
 impl Head {
     pub fn plain(weights: String) -> Self {
-        Self { transform: None, weights, bias: None, scale: 1.0 }
+        Self { transform: None, weights, bias: None, scale: 1.0, has_outliers: false }
     }
 }
 

@@ -45,6 +45,11 @@ impl Recipe {
         self.kernels == Kernels::Fused && self.precision != Precision::F32
     }
 
+    pub(super) fn precision_of(&self, matrix: &str) -> Precision {
+        let is_spared = self.model.head.has_outliers && matrix == self.model.head.weights;
+        if is_spared && self.precision == Precision::Int8 { Precision::F16 } else { self.precision }
+    }
+
     pub async fn read(
         checkpoint: &Checkpoint,
         family: Family,

@@ -21,7 +21,7 @@ pub fn add(suite: &mut Suite) {
         a_long_chat_has_its_keys_split,
         dot_products_of_bytes_run_a_model,
     );
-    add!(suite.test: a_report_keeps_to_its_time_and_needs_no_model);
+    add!(suite.test: a_report_keeps_to_its_time_and_needs_no_model, int8_spares_the_vocabulary_of_gpt2);
 }
 
 fn a_kernel_that_fails_the_self_test_gives_way(gpu: Gpu) {
@@ -76,6 +76,24 @@ fn dot_products_of_bytes_run_a_model(gpu: Gpu) {
     assert!(verdicts.iter().any(|verdict| verdict.kernel == "matmul_integer" && verdict.error < 2e-4), "{verdicts:?}");
 }
 
+fn int8_spares_the_vocabulary_of_gpt2() {
+    // With its layers silent, only the embedding, which is also the projection, can change a logit.
+    let model = copy_of("gpt2");
+    let file = model.path().join("model.safetensors");
+    let mut bytes = std::fs::read(&file).unwrap();
+    let (header, tensors) = safetensors::SafeTensors::read_metadata(&bytes).unwrap();
+    for (_, info) in tensors.tensors().into_iter().filter(|(name, _)| name.contains("c_proj")) {
+        bytes[8 + header..][info.data_offsets.0..info.data_offsets.1].fill(0);
+    }
+    std::fs::write(&file, bytes).unwrap();
+    let score = |precision| {
+        let options = Options { from: None, to: None, precision, ..options(model.path(), Device::Cpu) };
+        shadelate::Generator::new(&Options { max_tokens: Some(8), ..options }).unwrap().generate("a dog").unwrap().score
+    };
+    assert_eq!(score(Precision::Int8), score(Precision::F16));
+    assert_ne!(score(Precision::Int8), score(Precision::F32));
+}
+
 fn a_report_keeps_to_its_time_and_needs_no_model() {
     let folder = tempfile::TempDir::new().unwrap();
     let report = |name: &str, passes| {
@@ -85,7 +103,7 @@ fn a_report_keeps_to_its_time_and_needs_no_model() {
     };
     report("report.md", true);
     let text = std::fs::read_to_string(folder.path().join("report.md")).unwrap();
-    ["on CPU", ", 0 failed.", "| Model | Dispatches a step |", "\nembed "]
+    ["on CPU", ", 0 failed.", "| Model | Dispatches a step |", "\n| SmolLM2-135M, f32 | - | no time |", "\ngemv "]
         .iter()
         .for_each(|part| assert_contains(&text, part));
     assert_contains(&report("missing/report.md", false), "cannot write in");

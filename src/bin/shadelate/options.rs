@@ -52,7 +52,7 @@ pub struct EngineArgs {
     /// Run this kernel of the course or of --shaders wherever it can [default: the folder's new kernels]
     #[arg(long = "use", value_name = "KERNEL")]
     use_kernels: Vec<String>,
-    /// How to store the weights: f32 (as their file has them), f16 or int8
+    /// How far to round: f32 (not at all), f16 or int8. Those two also round the KV cache and some inputs
     #[arg(long, default_value = "f32")]
     precision: Precision,
     /// Make each line one model input, with none of the text handling; let `embed` take a classifier

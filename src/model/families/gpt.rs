@@ -71,5 +71,5 @@ pub fn describe(family: Family, config: &Config, tensors: &mut Tensors) -> Resul
         final_norm: (!is_first).then(|| "ln_f".into()),
     };
 
-    Ok(Model { encoder: None, decoder: Some(decoder), head: Head::plain(head) })
+    Ok(Model { encoder: None, decoder: Some(decoder), head: Head { has_outliers: !is_first, ..Head::plain(head) } })
 }
