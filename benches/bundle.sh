@@ -15,6 +15,7 @@ strip -o "$bundle/shadelate" ../target/release/shadelate
 cp compare.py generate.py vocabulary.py "$bundle"
 cp peers/{common,translate}.py "$bundle/peers"
 cp run_bundle.sh "$bundle/run.sh"
+sed -n '2,4s/^# //p' run_bundle.sh >"$bundle/README"
 
 # A machine that is set up for CUDA often lacks Vulkan's loader, and SentencePiece.
 loader=$(PATH=$PATH:/sbin ldconfig -p | sed -n 's/.*libvulkan\.so\.1 (.*64.*) => //p' | sed -n 1p)

@@ -85,6 +85,8 @@ class Runner:
 
     def speed(self, command: list[str]) -> float | None:
         """Output tokens a second, which every engine puts on the last line of standard error."""
+        if time.monotonic() >= self.deadline:
+            return None
         try:
             done = subprocess.run(command, capture_output=True, text=True, timeout=self.deadline - time.monotonic())
         except subprocess.TimeoutExpired:
@@ -120,15 +122,16 @@ class Runner:
         rounds = [[self.best(engine, subject, each, hardware) for engine, each in entries] for _ in range(match.rounds)]
         speeds = [median_of(speeds) for speeds in zip(*rounds, strict=True)]
         batch, lines = " or ".join(map(str, match.batches)), min(match.lines, len(subject.lines))
+        missing = "out of time" if time.monotonic() >= self.deadline else "failed"
         for each, ours in zip(own, speeds, strict=False):
             peers = [
                 f"{peer} {match.precision} {speed:.1f} (**{ours / speed:.2f}x**)"
                 if ours and speed
-                else f"{peer} not measured"
+                else f"{peer} {f'{speed:.1f}' if speed else missing}"
                 for peer, speed in zip(match.peers, speeds[len(own) :], strict=True)
             ]
             cells = [subject.name, match.device, each.precision, match.beam, batch, lines]
-            yield "| " + " | ".join(map(str, [*cells, f"{ours:.1f}" if ours else "failed", ", ".join(peers)])) + " |"
+            yield "| " + " | ".join(map(str, [*cells, f"{ours:.1f}" if ours else missing, ", ".join(peers)])) + " |"
 
 
 def published(text: Path) -> list[Subject]:
@@ -181,10 +184,14 @@ def main() -> None:
         matches = [Match("cpu", 4, (1,), 4, CUDA), Match("cpu", 4, (32,), 32, CUDA)]
     else:
         matches = SOFTWARE_MATCHES + CPU_MATCHES
+    if not hardware:
+        print("There is no hardware GPU, so every row ran on the CPU's cores.")
+    if args.generated:
+        print("The models have the real shapes and random weights. Each figure is of one run, and needs a quiet machine.")
     with tempfile.TemporaryDirectory() as scratch:
         runner = Runner(shadelate, Path(scratch), deadline)
         subjects = generated(Path(scratch)) if args.generated else published(args.text)
-        print("| Model | Device | Precision | Beam | Batch | Lines | Tokens a second | Peer |")
+        print("\n| Model | Device | Precision | Beam | Batch | Lines | Tokens a second | Peer |")
         print("|---" * 8 + "|")
         for match in matches:
             for subject in subjects:

@@ -13,7 +13,7 @@
 //!
 //! [`Generator`], [`Chat`], [`Summarizer`], [`MaskFiller`], [`Embedder`] and [`Scorer`] run the rest of
 //! the Transformer's family. [`Options`] chooses the model, the device and the search.
-//! Those tasks block, over a [`Session`] that does not. [`Executor`] runs a graph of your own.
+//! Those tasks block, but for their methods that end in `_async`. A [`Session`] never does. [`Executor`] runs a graph of your own.
 
 #![cfg_attr(not(any(test, feature = "cli", target_family = "wasm")), warn(unused_crate_dependencies))]
 
@@ -65,7 +65,7 @@ pub mod pool;
 #[cfg(feature = "server")]
 pub mod server;
 
-pub use checkpoint::{ByteSource, Download, Folder, OnDownload};
+pub use checkpoint::{ByteSource, Download, Folder, ModelStore, OnDownload};
 pub use device::{Device, DeviceChoice};
 pub use error::{Error, Result};
 pub use executor::{Executor, Timing};

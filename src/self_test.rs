@@ -17,7 +17,7 @@ use crate::{
 
 const FILE: &str = "self-test";
 /// The ops of fused graphs that have only one kernel.
-const PLAIN_OPS: [&str; 14] = [
+pub const PLAIN_OPS: [&str; 14] = [
     "embed",
     "embed_positions",
     "rotary",

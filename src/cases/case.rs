@@ -155,8 +155,12 @@ impl Case {
 
     /// Loads it and runs it once, which compiles its shaders.
     pub fn stopwatch(&self, device: &Device) -> Result<Stopwatch> {
-        let mut stopwatch = Stopwatch { executor: block_on(self.load_on(Some(device)))?, run: (self.pass, self.rows) };
-        stopwatch.time(1)?;
+        block_on(self.stopwatch_async(device))
+    }
+
+    pub(crate) async fn stopwatch_async(&self, device: &Device) -> Result<Stopwatch> {
+        let mut stopwatch = Stopwatch { executor: self.load_on(Some(device)).await?, run: (self.pass, self.rows) };
+        stopwatch.time_async(1).await?;
         Ok(stopwatch)
     }
 }
@@ -171,25 +175,30 @@ pub struct Stopwatch {
 impl Stopwatch {
     /// The seconds that so many runs take, back to back.
     pub fn time(&mut self, runs: usize) -> Result<f64> {
+        block_on(self.time_async(runs))
+    }
+
+    pub(crate) async fn time_async(&mut self, runs: usize) -> Result<f64> {
         let (read, runs) = ((self.executor.graph()[self.run.0].rows, 1), vec![self.run; runs]);
         let start = Instant::now();
-        self.executor.run(&Work { writes: &[], runs: &runs, read })?;
+        self.executor.submit(&Work { writes: &[], runs: &runs, read })?;
+        self.executor.receive().await?;
         Ok(start.elapsed().as_secs_f64())
     }
 
     /// How many runs take at least so long, and their seconds.
-    pub(crate) fn runs_in(&mut self, least_seconds: f64) -> Result<(usize, f64)> {
-        let (mut runs, mut seconds) = (1, self.time(1)?);
+    pub(crate) async fn runs_in(&mut self, least_seconds: f64) -> Result<(usize, f64)> {
+        let (mut runs, mut seconds) = (1, self.time_async(1).await?);
         while seconds < least_seconds && runs < 1024 {
             runs *= if 2.0 * seconds < least_seconds { 4 } else { 2 };
-            seconds = self.time(runs)?;
+            seconds = self.time_async(runs).await?;
         }
         Ok((runs, seconds))
     }
 
     /// The seconds for one run: the best of three samples, each long enough to hide the round trip.
     pub fn best(&mut self) -> Result<f64> {
-        let (runs, seconds) = self.runs_in(0.01)?;
+        let (runs, seconds) = block_on(self.runs_in(0.01))?;
         Ok(seconds.min(self.time(runs)?).min(self.time(runs)?) / runs as f64)
     }
 }

@@ -15,8 +15,8 @@ use std::{
 
 pub(crate) use config::Config;
 pub use folder::Folder;
-pub(crate) use hub::Hub;
-pub use source::ByteSource;
+use hub::Hub;
+pub use source::{ByteSource, ModelStore};
 pub(crate) use tensors::Tensors;
 
 use crate::{Error, Result};
@@ -44,6 +44,46 @@ const WEIGHT_FILES: [&str; 4] =
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
 /// A pointer is no longer than this.
 const MOST_POINTER_BYTES: u64 = 1024;
+
+/// Where models are looked for.
+pub(crate) struct Finder {
+    pub store: Arc<dyn ModelStore>,
+    /// Whether it is the hub, beside which a name may be that of a folder.
+    is_hub: bool,
+}
+
+impl Finder {
+    pub fn new(store: Option<Arc<dyn ModelStore>>, on_download: Option<OnDownload>) -> Self {
+        Self { is_hub: store.is_none(), store: store.unwrap_or_else(|| Arc::new(Hub::new(on_download))) }
+    }
+
+    /// Reads one of the store's models.
+    pub async fn read_stored<T>(
+        &self,
+        model: &str,
+        has_substitute: bool,
+        read: impl AsyncFn(&Checkpoint) -> Result<T>,
+    ) -> Result<T> {
+        let source = self.store.open(model, has_substitute)?;
+        read(&Checkpoint { name: source.name(), source }).await
+    }
+
+    /// Reads the model that a user has named.
+    pub async fn read<T>(&self, model: &str, read: impl AsyncFn(&Checkpoint) -> Result<T>) -> Result<T> {
+        if self.is_hub && Path::new(model).is_dir() {
+            return read(&Checkpoint::new(Folder(model.into()))).await;
+        }
+        if self.is_hub && !is_hub_id(model) {
+            return Err(Error::ModelNotFound(format!("model {model} is neither a folder nor a hub id")));
+        }
+        self.read_stored(model, false, read).await.map_err(|error| match error {
+            Error::ModelNotFound(miss) if is_hub_id(model) => {
+                Error::ModelNotFound(format!("model not found on the hub, or not open to you: {miss}"))
+            }
+            other => other,
+        })
+    }
+}
 
 /// The files of one model, fetched as they are asked for.
 pub(crate) struct Checkpoint {
@@ -93,22 +133,6 @@ impl File {
 impl Checkpoint {
     pub fn new(source: impl ByteSource) -> Self {
         Self { name: source.name(), source: Arc::new(source) }
-    }
-
-    /// Reads the model in a folder, or the one with this hub id.
-    pub fn read<T>(model: &str, on_download: Option<OnDownload>, read: impl Fn(&Self) -> Result<T>) -> Result<T> {
-        if Path::new(model).is_dir() {
-            return read(&Self::new(Folder(model.into())));
-        }
-        if !is_hub_id(model) {
-            return Err(Error::ModelNotFound(format!("model {model} is neither a folder nor a hub id")));
-        }
-        Hub::new(on_download).open(model, false).and_then(|checkpoint| read(&checkpoint)).map_err(|error| match error {
-            Error::ModelNotFound(miss) => {
-                Error::ModelNotFound(format!("model not found on the hub, or not open to you: {miss}"))
-            }
-            other => other,
-        })
     }
 
     /// A file that a model may lack. A refusal is an error, since the file may change every result.

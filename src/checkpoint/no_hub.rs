@@ -1,6 +1,8 @@
 //! What takes the hub's place without the `hub` feature.
 
-use super::{Checkpoint, OnDownload};
+use std::sync::Arc;
+
+use super::{ByteSource, ModelStore, OnDownload};
 use crate::{Error, Result};
 
 pub struct Hub;
@@ -9,16 +11,18 @@ impl Hub {
     pub fn new(_: Option<OnDownload>) -> Self {
         Self
     }
+}
 
-    pub fn is_offline(&self) -> bool {
+impl ModelStore for Hub {
+    fn is_offline(&self) -> bool {
         true
     }
 
-    pub fn is_cached(&self, _: &str) -> bool {
+    fn is_cached(&self, _: &str) -> bool {
         false
     }
 
-    pub fn open(&self, id: &str, _: bool) -> Result<Checkpoint> {
+    fn open(&self, id: &str, _: bool) -> Result<Arc<dyn ByteSource>> {
         Err(Error::ModelNotFound(format!("{id} (it cannot be fetched without the `hub` feature: name a folder)")))
     }
 }

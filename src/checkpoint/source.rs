@@ -1,6 +1,6 @@
 //! Where a checkpoint's bytes come from.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use crate::{BoxFuture, Error, Result, Shareable};
 
@@ -22,6 +22,22 @@ pub trait ByteSource: Shareable + 'static {
     fn path(&self, _file: &str) -> Option<PathBuf> {
         None
     }
+}
+
+/// Finds models by name, as the Hugging Face Hub does. [`Options::store`](crate::Options::store) takes one.
+pub trait ModelStore: Shareable + 'static {
+    /// Whether a model can be had without a download. Of those for a pair of languages, such a one is preferred.
+    fn is_cached(&self, model: &str) -> bool;
+
+    /// Whether nothing can be downloaded.
+    fn is_offline(&self) -> bool {
+        false
+    }
+
+    /// A model's files. If this or its `config.json` gives [`Error::ModelNotFound`], the next best model is tried.
+    ///
+    /// It `has_substitute` if such a model is cached. Then a store that cannot be reached should give that error too.
+    fn open(&self, model: &str, has_substitute: bool) -> Result<Arc<dyn ByteSource>>;
 }
 
 impl ByteSource for HashMap<String, Vec<u8>> {

@@ -29,6 +29,11 @@ use crate::{
 use memory::Memory;
 use ops::Workers;
 
+/// The vector instructions that it uses, such as `X86(Avx2)`.
+pub(crate) fn instructions() -> String {
+    microkernel::Instructions::fastest().name()
+}
+
 pub(crate) struct CpuExecutor {
     graph: Arc<Graph>,
     memory: Memory,

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     Device, Error, Executor, Result,
+    future::yield_now,
     graph::{NO_TOKEN, Row, Span},
     model::{Kernels, ReadingCapacity, ReadingGraph, Readout, Recipe, Stack},
 };
@@ -69,6 +70,7 @@ impl Reader {
     pub async fn read(&mut self, readings: &[Reading], is_cancelled: impl Fn() -> bool) -> Result<Vec<Vec<u32>>> {
         let (mut rest, mut pending, mut words) = (readings, 0, Vec::new());
         while !rest.is_empty() || pending > 0 {
+            yield_now().await;
             // The device works on one batch while the host lays out the next.
             let earlier = std::mem::take(&mut pending);
             if is_cancelled() {

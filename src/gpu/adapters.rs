@@ -39,7 +39,7 @@ impl fmt::Display for Class {
 /// How much of an adapter to use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Profile {
-    /// Its own limits, and every feature that a kernel can use.
+    /// Its own limits, and every feature that a kernel can use. In a browser the limits are WebGPU's defaults.
     Native,
     /// WebGPU's default limits, and no optional feature.
     Portable,
@@ -87,11 +87,11 @@ impl Adapter {
             | wgpu::Features::SHADER_INT64
             | wgpu::Features::TIMESTAMP_QUERY
             | wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
-        let (required_features, required_limits) = match profile {
-            Profile::Native => (self.inner.features() & useful, self.inner.limits()),
-            Profile::Portable => {
-                (wgpu::Features::empty(), wgpu::Limits::default().or_worse_values_from(&self.inner.limits()))
-            }
+        let is_native = profile == Profile::Native;
+        let required_features = if is_native { self.inner.features() & useful } else { wgpu::Features::empty() };
+        let required_limits = match self.inner.limits() {
+            own if is_native && self.info.backend != wgpu::Backend::BrowserWebGpu => own,
+            own => wgpu::Limits::default().or_worse_values_from(&own),
         };
         let descriptor = wgpu::DeviceDescriptor {
             required_features,
@@ -113,7 +113,10 @@ impl From<wgpu::Adapter> for Adapter {
 }
 
 pub(super) fn describe(info: &wgpu::AdapterInfo) -> String {
-    format!("{} ({:?})", info.name, info.backend)
+    match info.backend {
+        wgpu::Backend::BrowserWebGpu => format!("{} (WebGPU)", info.name),
+        backend => format!("{} ({backend:?})", info.name),
+    }
 }
 
 impl fmt::Display for Adapter {

@@ -1,6 +1,6 @@
 //! A graph's tensors on the device.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use bytemuck::{Pod, cast_slice};
 
@@ -24,6 +24,22 @@ const PIECES_A_ROUND: usize = 16;
 pub struct Shard {
     pub buffer: wgpu::Buffer,
     pub rows: Range<usize>,
+    _owner: Arc<Owner>,
+}
+
+impl Shard {
+    fn new(buffer: wgpu::Buffer, rows: Range<usize>) -> Self {
+        Self { _owner: Arc::new(Owner(buffer.clone())), buffer, rows }
+    }
+}
+
+/// Frees a buffer once no graph has it. A browser would wait for its garbage collector.
+struct Owner(wgpu::Buffer);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.0.destroy();
+    }
 }
 
 pub struct Buffers {
@@ -97,13 +113,13 @@ fn allocate(gpu: &Gpu, tensor: &Tensor) -> Result<Vec<Shard>> {
         // Some kernels load words in pairs.
         let size = |rows: &Range<usize>| (rows.len() * row_bytes).next_multiple_of(8) as u64;
         let shards = gpu.target.shards(tensor).into_iter();
-        return Ok(shards.map(|rows| Shard { buffer: storage(gpu, &tensor.name, size(&rows)), rows }).collect());
+        return Ok(shards.map(|rows| Shard::new(storage(gpu, &tensor.name, size(&rows)), rows)).collect());
     }
     let (name, bytes) = (&tensor.name, gpu.target.bytes(tensor));
     if bytes > limit {
         return Err(Error::OutOfMemory(format!("{name} takes {bytes} bytes, but {gpu} binds at most {limit}")));
     }
-    Ok(vec![Shard { buffer: storage(gpu, name, bytes), rows: 0..tensor.rows }])
+    Ok(vec![Shard::new(storage(gpu, name, bytes), 0..tensor.rows)])
 }
 
 struct Uploader<'a> {

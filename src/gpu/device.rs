@@ -119,6 +119,22 @@ impl Gpu {
         Ok(Self { target: self.target.with_shaders(folder)?, runtime_checks: true, ..self })
     }
 
+    /// The same with the shaders of a target.
+    #[must_use]
+    pub fn with_shaders_of(self, other: &Target) -> Self {
+        Self { target: self.target.with_shaders_of(other), runtime_checks: true, ..self }
+    }
+
+    /// Adds what a browser tells of its adapter, and wgpu does not pass on.
+    #[cfg(target_family = "wasm")]
+    #[must_use]
+    pub fn described(mut self, name: String, browser: String, class: Class, has_subgroups: bool) -> Self {
+        (self.info.name, self.info.driver, self.target.class) = (name, browser, class);
+        self.info.device_type = if class == Class::Software { wgpu::DeviceType::Cpu } else { wgpu::DeviceType::Other };
+        self.target.features.set(wgpu::Features::SUBGROUP, has_subgroups);
+        self
+    }
+
     /// Binds no more than this, and so cuts smaller weight matrices into shards.
     #[must_use]
     pub fn with_binding_limit(self, bytes: u64) -> Self {

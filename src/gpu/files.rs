@@ -106,6 +106,13 @@ impl Files {
         Self::new(replaced)
     }
 
+    /// Each text with its name under `shaders/`.
+    pub fn of(texts: impl IntoIterator<Item = (String, String)>) -> Result<Self> {
+        Self::new(
+            texts.into_iter().map(|(name, text)| (name.clone(), (format!("shaders/{name}").into(), text))).collect(),
+        )
+    }
+
     fn new(replaced: BTreeMap<String, (PathBuf, String)>) -> Result<Self> {
         let mut files = Self { replaced, added: Vec::new(), usage: Mutex::default() };
         let mut added: Vec<Arc<AddedKernel>> = Vec::new();

@@ -8,7 +8,6 @@ use super::{
     Target,
     buffers::{pack, to_halves},
     compile::Compiled,
-    kernels::Kernel,
     source::Shader,
     target::{Bound, DUMMY_BYTES},
 };
@@ -69,13 +68,18 @@ impl Target {
         names.filter(|name| shader.constants.iter().all(|(own, _)| own != name)).map(str::to_owned).collect()
     }
 
+    /// The names of the files that a node's modules are joined from.
+    pub(crate) fn files_of(&self, graph: &Graph, op: &Op, rows: usize) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for kernel in self.kernels(graph, op, rows)? {
+            names.extend(kernel.shader.join(&self.files, false)?.files.into_iter().map(|file| file.name));
+        }
+        Ok(names)
+    }
+
     /// Whether a user's file changes a node's modules.
     pub(crate) fn has_changed(&self, graph: &Graph, op: &Op, rows: usize) -> bool {
-        let is_changed = |kernel: &Kernel| {
-            let joined = kernel.shader.join(&self.files, false);
-            joined.map_or(true, |joined| joined.files.iter().any(|file| self.files.is_changed(&file.name)))
-        };
-        self.kernels(graph, op, rows).map_or(true, |kernels| kernels.iter().any(is_changed))
+        self.files_of(graph, op, rows).map_or(true, |names| names.iter().any(|name| self.files.is_changed(name)))
     }
 
     /// Lists a pass of a graph that holds its own weights. `inputs` are the first words of other tensors.

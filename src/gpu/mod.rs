@@ -21,6 +21,8 @@ mod timing;
 pub use adapters::{Adapter, Class, Profile};
 pub(crate) use added::AddedKernel;
 pub(crate) use buffers::{from_halves, to_halves};
+#[cfg(target_family = "wasm")]
+pub use cache_file::CACHE_FILES;
 pub(crate) use compile::Compiled;
 pub use device::Gpu;
 pub(crate) use executor::GpuExecutor;

@@ -26,7 +26,8 @@ impl Pipeline {
             sizes.map(|(_, size)| size.trim_end_matches('u')).collect::<Vec<_>>().join("x")
         );
         let compiled = Compiled::of(shader, &gpu.target.files)?;
-        let (bindings, grid_factors, module) = (compiled.bindings(), compiled.grid_factors, compiled.module);
+        let (bindings, grid_factors) = (compiled.bindings(), compiled.grid_factors);
+        let entry_point = compiled.module.entry_points[0].name.clone();
         let entry = |binding: &Binding| wgpu::BindGroupLayoutEntry {
             binding: binding.number,
             visibility: wgpu::ShaderStages::COMPUTE,
@@ -47,7 +48,15 @@ impl Pipeline {
             bounds_checks: !is_own_matmul,
             ..wgpu::ShaderRuntimeChecks::checked()
         };
-        let descriptor = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Naga(Cow::Owned(module)) };
+        #[cfg(not(target_family = "wasm"))]
+        let source = wgpu::ShaderSource::Naga(Cow::Owned(compiled.module));
+        // A browser has a compiler of its own, and gets the text as it was written. Unlike naga, it needs the directive.
+        #[cfg(target_family = "wasm")]
+        let source = {
+            let directive = if gpu.target.has_subgroups() { "enable subgroups; " } else { "" };
+            wgpu::ShaderSource::Wgsl(Cow::Owned(format!("{directive}{}", compiled.source.wgsl)))
+        };
+        let descriptor = wgpu::ShaderModuleDescriptor { label, source };
         // SAFETY: checks are waived only for our own shaders, whose loops all count to a bound. The matmuls
         // clamp all that they take from the row table, and `Graph::check` has covered their tensors' shapes.
         let module = unsafe { device.create_shader_module_trusted(descriptor, checks) };
@@ -57,7 +66,7 @@ impl Pipeline {
             label,
             layout: Some(&device.create_pipeline_layout(&groups)),
             module: &module,
-            entry_point: None,
+            entry_point: Some(&entry_point),
             compilation_options: wgpu::PipelineCompilationOptions {
                 constants: &[],
                 zero_initialize_workgroup_memory: gpu.runtime_checks,

@@ -98,6 +98,11 @@ impl Target {
         Ok(Self { files: Arc::new(Files::read(folder)?), ..self })
     }
 
+    /// The same for texts, each with its file's name under `shaders/`.
+    pub fn with_shader_texts(self, texts: impl IntoIterator<Item = (String, String)>) -> Result<Self> {
+        Ok(Self { files: Arc::new(Files::of(texts)?), ..self })
+    }
+
     /// The same, with the shaders of another.
     #[must_use]
     pub fn with_shaders_of(self, other: &Self) -> Self {

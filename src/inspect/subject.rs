@@ -30,14 +30,14 @@ impl Subject {
     /// It translates if the options name a language or the model can do nothing else, embeds if the
     /// model has no decoder, and otherwise generates.
     pub fn load(options: &Options) -> Result<Self> {
-        let family = |checkpoint: &Checkpoint| Family::of(&block_on(checkpoint.config())?);
+        let family = async |checkpoint: &Checkpoint| Family::of(&checkpoint.config().await?);
         let model = options.model.as_ref().filter(|_| options.from.is_none() && options.to.is_none());
-        let family = model.map(|model| Checkpoint::read(model, None, family)).transpose()?;
+        let family = model.map(|model| block_on(options.finder().read(model, family))).transpose()?;
         let fits = |task: &Task| family.is_some_and(|family| task.check("", family).is_ok());
         Ok(Self(match [Task::Generate, Task::Embed].into_iter().find(fits) {
             Some(Task::Generate) => Loaded::Generator(Box::new(Generator::new(options)?)),
             Some(_) => Loaded::Embedder(Box::new(Embedder::new(options)?)),
-            None => Loaded::Translator(Translator::load(options, false)?),
+            None => Loaded::Translator(block_on(Translator::load(options, false))?),
         }))
     }
 

@@ -7,7 +7,6 @@ use serde::Serialize;
 use super::worker::Served;
 use crate::{
     Error, Options, Result,
-    checkpoint::Checkpoint,
     future::block_on,
     tasks::loading::{self, Loaded},
     translate::{
@@ -71,7 +70,7 @@ fn each_pair(options: &Options) -> Result<Vec<Options>> {
     let Some(model) = options.model.as_ref().filter(|_| options.from.is_none() && options.to.is_none()) else {
         return Ok(vec![options.clone()]);
     };
-    let pairs = Checkpoint::read(model, None, |files| t5_pairs(&block_on(files.config())?))?;
+    let pairs = block_on(options.finder().read(model, async |files| t5_pairs(&files.config().await?)))?;
     let with = |[from, to]: [String; 2]| Options { from: Some(from), to: Some(to), ..options.clone() };
     Ok(if pairs.is_empty() { vec![options.clone()] } else { pairs.into_iter().map(with).collect() })
 }
@@ -80,7 +79,7 @@ impl Catalogue {
     pub fn read(all: &[Options]) -> Result<(Self, Arc<[Served]>)> {
         let (mut catalogue, mut models) = (Self::default(), Vec::new());
         let load = |options: &Options, others: &[Served]| {
-            loading::load_pair(options, &others.iter().map(|other| other.model.clone()).collect::<Vec<_>>())
+            block_on(loading::load_pair(options, &others.iter().map(|other| other.model.clone()).collect::<Vec<_>>()))
         };
         let mut detours = Vec::new();
         for options in all.iter().map(each_pair).collect::<Result<Vec<_>>>()?.concat() {
@@ -91,10 +90,10 @@ impl Catalogue {
         }
         // These come last, since a half may be among the pairs that were named.
         for detour in detours {
-            detour.load(|half| match half.from.as_deref().zip(half.to.as_deref()) {
+            block_on(detour.load(async |half| match half.from.as_deref().zip(half.to.as_deref()) {
                 Some((from, to)) if catalogue.direct(&listed(from), &listed(to)).is_some() => Ok(()),
                 _ => catalogue.add(half, load(half, &models)?.map_err(Detour::refuse)?, &mut models),
-            })?;
+            }))?;
         }
         let mut codes: Vec<String> = catalogue.pairs.iter().flat_map(|it| [it.from.clone(), it.to.clone()]).collect();
         codes.sort_by_key(|code| (code != PIVOT, code.clone()));

@@ -45,4 +45,5 @@ pub fn page() -> Router<Arc<App>> {
         .route("/", file("text/html; charset=utf-8", include_str!("page/index.html")))
         .route("/page.css", file("text/css; charset=utf-8", include_str!("page/page.css")))
         .route("/page.js", file("text/javascript; charset=utf-8", include_str!("page/page.js")))
+        .route("/words.js", file("text/javascript; charset=utf-8", include_str!("page/words.js")))
 }

@@ -1,7 +1,7 @@
-use std::{fmt, path::PathBuf};
+use std::{fmt, path::PathBuf, sync::Arc};
 
 use super::Cancel;
-use crate::{DeviceChoice, EarlyStopping, Glossary, Kernels, OnDownload, Precision};
+use crate::{DeviceChoice, EarlyStopping, Glossary, Kernels, ModelStore, OnDownload, Precision, checkpoint::Finder};
 
 /// Which model to run, and how. A `None` takes the checkpoint's or the device's default.
 ///
@@ -70,9 +70,15 @@ pub struct Options {
     pub cancel: Cancel,
     /// Hears of downloads as they go.
     pub on_download: Option<OnDownload>,
+    /// Where models are found, in place of folders and the hub.
+    pub store: Option<Arc<dyn ModelStore>>,
 }
 
 impl Options {
+    pub(crate) fn finder(&self) -> Finder {
+        Finder::new(self.store.clone(), self.on_download.clone())
+    }
+
     /// The defaults for the model with this hub id, or in this folder.
     pub fn model(model: &str) -> Self {
         Self { model: Some(model.to_owned()), ..Self::default() }

@@ -1,6 +1,7 @@
 use super::writing::Writing;
 use crate::{
-    Error, Generated, Options, Result, Search, Stats, checkpoint::Checkpoint, session::Task, text::ChatTemplate,
+    Error, Generated, Options, Result, Search, Stats, checkpoint::Checkpoint, future::block_on, session::Task,
+    text::ChatTemplate,
 };
 
 /// A conversation with a model that has a chat template. Earlier turns stay in the prefix cache.
@@ -32,11 +33,16 @@ type Messages = Vec<(&'static str, String)>;
 impl Chat {
     /// Loads the model that the options name, else SmolLM2-135M-Instruct.
     pub fn new(options: &Options) -> Result<Self> {
+        block_on(Self::new_async(options))
+    }
+
+    /// The same without blocking, as far as the options' store does not block.
+    pub async fn new_async(options: &Options) -> Result<Self> {
         let template = async |checkpoint: &Checkpoint| {
             let missing = || Error::Options(format!("{} has no chat template; use `generate`", checkpoint.name));
             ChatTemplate::read(checkpoint).await?.ok_or_else(missing)
         };
-        let (writing, template) = Writing::load(options, Task::Chat, template)?;
+        let (writing, template) = Writing::load(options, Task::Chat, template).await?;
         let messages = options.system.iter().map(|text| ("system", writing.codec().tokenizer.escape(text))).collect();
         Ok(Self { writing, template, messages, dropped_turns: 0 })
     }
@@ -48,6 +54,15 @@ impl Chat {
 
     /// Also hands the answer to `on_text`, as [`Generator::stream`](super::Generator::stream) does.
     pub fn stream<E: From<Error>>(
+        &mut self,
+        message: &str,
+        on_text: impl FnMut(&str) -> Result<(), E>,
+    ) -> Result<Generated, E> {
+        block_on(self.stream_async(message, on_text))
+    }
+
+    /// The same without blocking. To stop it, use [`Options::cancel`] and await its end.
+    pub async fn stream_async<E: From<Error>>(
         &mut self,
         message: &str,
         on_text: impl FnMut(&str) -> Result<(), E>,
@@ -67,7 +82,7 @@ impl Chat {
             let turns = if dropped == 1 { "turn is".into() } else { format!("{dropped} turns are") };
             log::warn!("the conversation has outgrown the model's context, so its oldest {turns} dropped");
         }
-        let answer = self.writing.stream(request, on_text)?;
+        let answer = self.writing.stream(request, on_text).await?;
         messages.push(("assistant", self.writing.codec().tokenizer.escape(&answer.text)));
         (self.messages, self.dropped_turns) = (messages, self.dropped_turns + dropped);
         Ok(answer)

@@ -65,6 +65,11 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
+    /// The share of the oldest document that is done.
+    pub fn progress(&self) -> f32 {
+        self.pipeline.progress()
+    }
+
     /// The oldest document, if it is finished.
     pub fn pop(&mut self) -> Option<Result<Generated>> {
         self.pipeline.pop()

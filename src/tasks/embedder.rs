@@ -115,18 +115,23 @@ impl Mode {
 impl Embedder {
     /// Loads the model that the options name, else all-MiniLM-L6-v2.
     pub fn new(options: &Options) -> Result<Self> {
-        let (device, clock) = block_on(loading::open_device(options))?;
-        let loading::Loaded { model, more: steps, .. } =
-            loading::load_with(options, Task::Embed, async |checkpoint| {
-                let steps = Steps::read(checkpoint).await?;
-                // Some models for embedding started as classifiers, and kept that name.
-                if steps.mode.is_none() && !options.raw {
-                    refuse_classifier(&checkpoint.name, &checkpoint.config().await?, Task::Embed)?;
-                }
-                Ok(steps)
-            })?;
+        block_on(Self::new_async(options))
+    }
+
+    /// The same without blocking, as far as the options' store does not block.
+    pub async fn new_async(options: &Options) -> Result<Self> {
+        let (device, clock) = loading::open_device(options).await?;
+        let loading::Loaded { model, more: steps, .. } = loading::load_with(options, Task::Embed, async |checkpoint| {
+            let steps = Steps::read(checkpoint).await?;
+            // Some models for embedding started as classifiers, and kept that name.
+            if steps.mode.is_none() && !options.raw {
+                refuse_classifier(&checkpoint.name, &checkpoint.config().await?, Task::Embed)?;
+            }
+            Ok(steps)
+        })
+        .await?;
         let pooling = if steps.mode == Some(Mode::Max) { Pooling::Max } else { Pooling::Mean };
-        let session = block_on(ReadingSession::start(device, model, Readout::Pooled(pooling), options, clock))?;
+        let session = ReadingSession::start(device, model, Readout::Pooled(pooling), options, clock).await?;
         Ok(Self { session, steps, truncated: 0 })
     }
 
@@ -137,26 +142,35 @@ impl Embedder {
 
     /// The same for several texts together, which is much faster than one at a time.
     pub fn embed_all(&mut self, texts: &[impl AsRef<str> + Sync]) -> Result<Vec<Vec<f32>>> {
+        block_on(self.embed_all_async(texts))
+    }
+
+    /// The same without blocking. To stop it, use [`Options::cancel`] and await its end.
+    pub async fn embed_all_async(&mut self, texts: &[impl AsRef<str> + Sync]) -> Result<Vec<Vec<f32>>> {
         let Steps { lowercase, keeps_end, normalise, .. } = self.steps;
         let (mode, most, truncated) = (self.steps.mode.unwrap_or_default(), self.max_tokens(), AtomicU64::new(0));
-        let answers = block_on(self.session.run(texts, |codec, text| {
-            let text = text.as_ref().trim();
-            let mut source = if lowercase { codec.encode("", &text.to_lowercase()) } else { codec.encode("", text) }?;
-            if source.len() > most {
-                let (excess, words) =
-                    (source.len() - most, codec.frame.before.len()..source.len() - codec.frame.after.len());
-                let start = if keeps_end { words.start } else { words.end - excess };
-                source.drain(start..start + excess);
-                truncated.fetch_add(1, Ordering::Relaxed);
-            }
-            let positions = match (mode, source.len()) {
-                (_, 0) => return Err(Error::Input("the text has no tokens".into())),
-                (Mode::Cls, _) => 0..1,
-                (Mode::Lasttoken, length) => length - 1..length,
-                (_, length) => 0..length,
-            };
-            Ok(Reading { source, target: Vec::new(), questions: vec![Question { positions, token: None }] })
-        }))?;
+        let answers = self
+            .session
+            .run(texts, |codec, text| {
+                let text = text.as_ref().trim();
+                let mut source =
+                    if lowercase { codec.encode("", &text.to_lowercase()) } else { codec.encode("", text) }?;
+                if source.len() > most {
+                    let (excess, words) =
+                        (source.len() - most, codec.frame.before.len()..source.len() - codec.frame.after.len());
+                    let start = if keeps_end { words.start } else { words.end - excess };
+                    source.drain(start..start + excess);
+                    truncated.fetch_add(1, Ordering::Relaxed);
+                }
+                let positions = match (mode, source.len()) {
+                    (_, 0) => return Err(Error::Input("the text has no tokens".into())),
+                    (Mode::Cls, _) => 0..1,
+                    (Mode::Lasttoken, length) => length - 1..length,
+                    (_, length) => 0..length,
+                };
+                Ok(Reading { source, target: Vec::new(), questions: vec![Question { positions, token: None }] })
+            })
+            .await?;
         self.truncated += truncated.into_inner();
         let vector = |(reading, words): (Reading, Vec<u32>)| {
             let mut vector: Vec<f32> = bytemuck::cast_vec(words);

@@ -1,6 +1,7 @@
 use super::writing::Writing;
 use crate::{
     Error, Generated, Options, Result, Search, Stats,
+    future::block_on,
     session::{Request, Task},
 };
 
@@ -20,7 +21,7 @@ pub struct Generator(pub(crate) Writing);
 impl Generator {
     /// Loads the model that the options name, else GPT-2.
     pub fn new(options: &Options) -> Result<Self> {
-        Ok(Self(Writing::load(options, Task::Generate, async |_| Ok(()))?.0))
+        Ok(Self(block_on(Writing::load(options, Task::Generate, async |_| Ok(())))?.0))
     }
 
     fn request(&self, prompt: &str) -> Result<Request> {
@@ -44,7 +45,8 @@ impl Generator {
         prompt: &str,
         on_text: impl FnMut(&str) -> Result<(), E>,
     ) -> Result<Generated, E> {
-        self.0.stream(self.request(prompt)?, on_text)
+        let request = self.request(prompt)?;
+        block_on(self.0.stream(request, on_text))
     }
 
     /// Changes the search for the calls that follow. No weights are loaded again.

@@ -3,7 +3,6 @@
 use crate::{
     ByteSource, Device, Options, Result, Session,
     checkpoint::Checkpoint,
-    future::block_on,
     model::Family,
     session::{Clock, Metadata, Model, Task, open_for_model},
     translate::{
@@ -25,32 +24,37 @@ pub async fn open_device(options: &Options) -> Result<(Device, Clock)> {
     Ok((open_for_model(options).await?, clock))
 }
 
-pub fn load(options: &Options, task: Task) -> Result<Loaded> {
-    load_with(options, task, async |_| Ok(()))
+pub async fn load(options: &Options, task: Task) -> Result<Loaded> {
+    load_with(options, task, async |_| Ok(())).await
 }
 
-pub fn load_with<T>(options: &Options, task: Task, more: impl AsyncFn(&Checkpoint) -> Result<T>) -> Result<Loaded<T>> {
-    find(options, task, false, |checkpoint| block_on(read(checkpoint, options, task, &[], &more)))?
+pub async fn load_with<T>(
+    options: &Options,
+    task: Task,
+    more: impl AsyncFn(&Checkpoint) -> Result<T>,
+) -> Result<Loaded<T>> {
+    find(options, task, false, async |checkpoint| read(checkpoint, options, task, &[], &more).await)
+        .await?
         .map_err(Detour::refuse)
 }
 
 /// A pair's model, or if it has none the way through English. It shares the tokenizer of any of
 /// `others` that is the same model.
-pub fn load_pair(options: &Options, others: &[Model]) -> Result<Result<Loaded, Detour>> {
+pub async fn load_pair(options: &Options, others: &[Model]) -> Result<Result<Loaded, Detour>> {
     let task = Task::Translate;
-    find(options, task, true, |checkpoint| block_on(read(checkpoint, options, task, others, async |_| Ok(()))))
+    find(options, task, true, async |checkpoint| read(checkpoint, options, task, others, async |_| Ok(())).await).await
 }
 
-fn find<T>(
+async fn find<T>(
     options: &Options,
     task: Task,
     may_detour: bool,
-    read: impl Fn(&Checkpoint) -> Result<T>,
+    read: impl AsyncFn(&Checkpoint) -> Result<T>,
 ) -> Result<Result<T, Detour>> {
     let has_languages = options.from.is_some() || options.to.is_some();
     match options.model.as_deref().or(task.default_model().filter(|_| task != Task::Score || !has_languages)) {
-        Some(model) => Checkpoint::read(model, options.on_download.clone(), read).map(Ok),
-        None => choice::read_best(options, may_detour, read),
+        Some(model) => options.finder().read(model, read).await.map(Ok),
+        None => choice::read_best(options, may_detour, read).await,
     }
 }
 

@@ -48,7 +48,7 @@ impl MaskFiller {
     /// Loads the model that the options name, else bert-base-uncased.
     pub fn new(options: &Options) -> Result<Self> {
         let (device, clock) = block_on(loading::open_device(options))?;
-        let loaded = loading::load(options, Task::FillMask)?.model;
+        let loaded = block_on(loading::load(options, Task::FillMask))?.model;
         let Model { codec, recipe, .. } = &loaded;
         let (model, has_decoder) = (&recipe.model, recipe.model.decoder.is_some());
         let has_head = model.head.transform.is_none_or(|[layer, _]| recipe.tensors.has(&format!("{layer}.weight")));

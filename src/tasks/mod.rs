@@ -1,4 +1,4 @@
-//! The blocking API, text in and text out: one file for each task, over a session.
+//! The API of text in and text out: one file for each task, over a session.
 
 mod chat;
 mod driver;

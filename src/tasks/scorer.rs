@@ -74,7 +74,7 @@ impl Scorer {
     /// Loads the model that the options name or that their languages imply, else GPT-2.
     pub fn new(options: &Options) -> Result<Self> {
         let (device, clock) = block_on(loading::open_device(options))?;
-        let Loaded { model, direction, .. } = loading::load(options, Task::Score)?;
+        let Loaded { model, direction, .. } = block_on(loading::load(options, Task::Score))?;
         let length_penalty = options.length_penalty.unwrap_or(model.codec.generation.decoding.length_penalty);
         let session = block_on(ReadingSession::start(device, model, Readout::Score, options, clock))?;
         Ok(Self { session, direction, length_penalty })

@@ -1,5 +1,5 @@
 use super::writing::Writing;
-use crate::{Error, Generated, Options, Result, Search, Stats, session::Task, text::cut_to_fit};
+use crate::{Error, Generated, Options, Result, Search, Stats, future::block_on, session::Task, text::cut_to_fit};
 
 /// Summarises text with BART or T5.
 ///
@@ -21,7 +21,7 @@ pub struct Summarizer {
 impl Summarizer {
     /// Loads the model that the options name, else bart-large-cnn.
     pub fn new(options: &Options) -> Result<Self> {
-        Ok(Self { writing: Writing::load(options, Task::Summarize, async |_| Ok(()))?.0, raw: options.raw })
+        Ok(Self { writing: block_on(Writing::load(options, Task::Summarize, async |_| Ok(())))?.0, raw: options.raw })
     }
 
     /// Text too long for the model is cut into parts, whose summaries each get a line. With

@@ -14,7 +14,7 @@ use crate::{
     future::block_on,
     prose::Protection,
     session::Task,
-    translate::{Leg, choice::first_half},
+    translate::{Leg, choice::first_half, opus_mt},
 };
 
 /// How long an idle stream waits for a line before it looks whether it is cancelled.
@@ -47,29 +47,39 @@ impl Translator {
 
     /// Loads the model that the options name or imply.
     pub fn with_options(options: &Options) -> Result<Self> {
-        Self::load(options, true)
+        block_on(Self::with_options_async(options))
     }
 
-    pub(crate) fn load(options: &Options, may_detour: bool) -> Result<Self> {
+    /// The same without blocking, as far as the options' store does not block.
+    pub async fn with_options_async(options: &Options) -> Result<Self> {
+        Self::load(options, true).await
+    }
+
+    pub(crate) async fn load(options: &Options, may_detour: bool) -> Result<Self> {
         // A bad pattern is found before anything is downloaded.
         Protection::new(&options.protect, options.glossary.clone())?;
-        let (device, clock) = block_on(loading::open_device(options))?;
-        let build = |options: &Options, Loaded { model, direction, .. }: Loaded| {
+        let (device, clock) = loading::open_device(options).await?;
+        let build = async |options: &Options, Loaded { model, direction, .. }: Loaded| {
             let leg = Leg::new(Arc::clone(&model.codec), direction, options)?;
-            let session = block_on(Session::start(device.clone(), model, &leg.settings, clock))?;
+            let session = Session::start(device.clone(), model, &leg.settings, clock).await?;
             Ok((leg, session))
         };
-        let load_one = |options: &Options| build(options, loading::load(options, Task::Translate)?);
-        let route = match may_detour.then(|| loading::load_pair(options, &[])).transpose()? {
-            None => vec![load_one(options)?],
-            Some(Ok(loaded)) => vec![build(options, loaded)?],
-            Some(Err(detour)) => detour
-                .load(|half| load_one(&Options { memory: half.memory.map(|all| all / 2), ..half.clone() }))?
-                .into(),
+        let load_one = async |options: &Options| build(options, loading::load(options, Task::Translate).await?).await;
+        let load_half =
+            async |half: &Options| load_one(&Options { memory: half.memory.map(|all| all / 2), ..half.clone() }).await;
+        let route = match if may_detour { Some(loading::load_pair(options, &[]).await?) } else { None } {
+            None => vec![load_one(options).await?],
+            Some(Ok(loaded)) => vec![build(options, loaded).await?],
+            Some(Err(detour)) => detour.load(load_half).await?.into(),
         };
         let (route, sessions): (Vec<Leg>, _) = route.into_iter().unzip();
         let names: Vec<&str> = route.iter().map(|leg| leg.codec.name.as_str()).collect();
         Ok(Self { name: names.join(" + "), route: route.into(), sessions, cancel: options.cancel.clone() })
+    }
+
+    /// The codes of English, and of the languages that have a listed model to it or from it.
+    pub fn languages() -> impl Iterator<Item = &'static str> {
+        std::iter::once("en").chain(opus_mt::rows().map(|row| row.code))
     }
 
     /// The model's hub id or folder. Through English, those of both models with ` + ` between them.
@@ -127,7 +137,8 @@ impl Translator {
     fn translate_all(&mut self, mut documents: impl Iterator<Item = Document>) -> Result<Vec<Generated>> {
         let mut translations = Vec::new();
         let input = |_| documents.next().map_or(Next::End, |document| Next::Line((), Ok(document)));
-        self.run(input, |(), translation| translation.map(|translation| translations.push(translation)))?;
+        let output = |(), translation: Result<_>| translation.map(|translation| translations.push(translation));
+        block_on(self.run(input, |_, _| (), output))?;
         Ok(translations)
     }
 
@@ -156,13 +167,33 @@ impl Translator {
                 Err(mpsc::RecvTimeoutError::Disconnected) => Next::End,
             }
         };
-        self.run(input, output)
+        block_on(self.run(input, |_, _| (), output))
+    }
+
+    /// Translates the documents that `next` gives, without blocking. It ends when all are done and `next` has none.
+    ///
+    /// `next` is asked again after each step, so a late document joins the running batch. `on_progress` then hears
+    /// of the oldest document, with the share of it that is done. Tags and `output` are as in
+    /// [`translate_stream`](Self::translate_stream). To stop it, use [`Options::cancel`] and await its end.
+    pub async fn translate_async<T, E: From<Error>>(
+        &mut self,
+        mut next: impl FnMut() -> Option<(T, Result<Document>)>,
+        on_progress: impl FnMut(&T, f32),
+        output: impl FnMut(T, Result<Generated>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let input = |is_idle| match next() {
+            Some((tag, document)) => Next::Line(tag, document),
+            None if is_idle => Next::End,
+            None => Next::NotYet,
+        };
+        self.run(input, on_progress, output).await
     }
 
     /// `input` is told whether there is nothing else to do, so that it may block.
-    fn run<T, E: From<Error>>(
+    async fn run<T, E: From<Error>>(
         &mut self,
         mut input: impl FnMut(bool) -> Next<T>,
+        mut on_progress: impl FnMut(&T, f32),
         mut output: impl FnMut(T, Result<Generated>) -> Result<(), E>,
     ) -> Result<(), E> {
         let started = self.sessions[0].clock.start();
@@ -180,10 +211,11 @@ impl Translator {
                 }
             }
             self.cancel.check()?;
-            block_on(driver.step())?;
+            driver.step().await?;
             while let Some(translation) = driver.pop() {
                 output(tags.pop_front().expect("each line has a tag"), translation)?;
             }
+            tags.front().into_iter().for_each(|oldest| on_progress(oldest, driver.progress()));
         }
         self.sessions[0].clock.stop(started);
         Ok(())

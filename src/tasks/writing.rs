@@ -16,11 +16,15 @@ pub struct Writing {
 }
 
 impl Writing {
-    pub fn load<T>(options: &Options, task: Task, more: impl AsyncFn(&Checkpoint) -> Result<T>) -> Result<(Self, T)> {
-        let (device, clock) = block_on(loading::open_device(options))?;
-        let (loaded, search) = (loading::load_with(options, task, more)?, options.search());
+    pub async fn load<T>(
+        options: &Options,
+        task: Task,
+        more: impl AsyncFn(&Checkpoint) -> Result<T>,
+    ) -> Result<(Self, T)> {
+        let (device, clock) = loading::open_device(options).await?;
+        let (loaded, search) = (loading::load_with(options, task, more).await?, options.search());
         let settings = loaded.model.codec.settings(&search)?;
-        let session = block_on(Session::start(device, loaded.model, &settings, clock))?;
+        let session = Session::start(device, loaded.model, &settings, clock).await?;
         Ok((Self { settings: session.settings(&search)?, session, cancel: options.cancel.clone() }, loaded.more))
     }
 
@@ -39,20 +43,20 @@ impl Writing {
     }
 
     pub fn run_all(&mut self, requests: Vec<Request>) -> Result<Vec<Generated>> {
-        self.run(requests, |_| Ok(()))
+        block_on(self.run(requests, |_| Ok(())))
     }
 
     /// Runs one request, and hands over its text as it becomes certain.
-    pub fn stream<E: From<Error>>(
+    pub async fn stream<E: From<Error>>(
         &mut self,
         mut request: Request,
         on_text: impl FnMut(&str) -> Result<(), E>,
     ) -> Result<Generated, E> {
         request.streams = true;
-        Ok(self.run(vec![request], on_text)?.remove(0))
+        Ok(self.run(vec![request], on_text).await?.remove(0))
     }
 
-    fn run<E: From<Error>>(
+    async fn run<E: From<Error>>(
         &mut self,
         requests: Vec<Request>,
         mut on_text: impl FnMut(&str) -> Result<(), E>,
@@ -63,7 +67,7 @@ impl Writing {
         requests.into_iter().for_each(|request| _ = session.push(request, 0));
         while !session.is_idle() {
             self.cancel.check()?;
-            for event in block_on(session.step())? {
+            for event in session.step().await? {
                 match event {
                     Event::Output { text, .. } if text.is_empty() => {}
                     Event::Output { text, .. } => on_text(&text)?,

@@ -5,10 +5,7 @@ use super::{
     languages::{Languages, short_code},
     opus_mt,
 };
-use crate::{
-    Error, Options, Result, Search,
-    checkpoint::{Checkpoint, Hub},
-};
+use crate::{Error, Options, Result, Search, checkpoint::Checkpoint};
 
 const ENGLISH: &str = "en";
 /// Weak, but some mirrors serve nothing else.
@@ -75,10 +72,10 @@ pub struct Detour {
 
 impl Detour {
     /// Loads each half. One that may well have no model goes first, so that the other is not downloaded in vain.
-    pub fn load<T>(self, mut load: impl FnMut(&Options) -> Result<T>) -> Result<[T; 2]> {
+    pub async fn load<T>(self, mut load: impl AsyncFnMut(&Options) -> Result<T>) -> Result<[T; 2]> {
         let [first, second] = &*self.halves;
-        let mut load = |options| {
-            load(options).map_err(|error| match error {
+        let mut load = async |options| {
+            load(options).await.map_err(|error| match error {
                 Error::ModelNotFound(miss) => {
                     Error::ModelNotFound(format!("{}; nor a way through English: {miss}", self.reason))
                 }
@@ -86,10 +83,10 @@ impl Detour {
             })
         };
         if second.to.as_deref().and_then(opus_mt::row).is_some_and(|row| !row.from_english.is_empty()) {
-            return Ok([load(first)?, load(second)?]);
+            return Ok([load(first).await?, load(second).await?]);
         }
-        let second = load(second)?;
-        Ok([load(first)?, second])
+        let second = load(second).await?;
+        Ok([load(first).await?, second])
     }
 
     /// For work that needs one model.
@@ -107,12 +104,13 @@ pub fn first_half(search: &Search) -> Search {
 }
 
 /// Reads the first preferred model that is cached, else the first of all that the hub has.
-pub fn read_best<T>(
+pub async fn read_best<T>(
     options: &Options,
     may_detour: bool,
-    read: impl Fn(&Checkpoint) -> Result<T>,
+    read: impl AsyncFn(&Checkpoint) -> Result<T>,
 ) -> Result<Result<T, Detour>> {
-    let (languages, hub) = (Languages::of(options)?, Hub::new(options.on_download.clone()));
+    let (languages, finder) = (Languages::of(options)?, options.finder());
+    let hub = &finder.store;
     let (from, to) = languages.pair().ok_or_else(|| Error::Options("name both languages, or a model".into()))?;
     let variety = |typed: &str| Code::parse(typed).and_then(|code| code.variety().map(str::to_owned));
     let is_same = short_code(from) == short_code(to) && variety(from) == variety(to);
@@ -126,7 +124,7 @@ pub fn read_best<T>(
     for (index, id) in candidates.all().enumerate() {
         let has_substitute =
             hub.is_offline() || detour_is_cached || candidates.all().skip(index + 1).any(|id| hub.is_cached(id));
-        match hub.open(id, has_substitute).and_then(|checkpoint| read(&checkpoint)) {
+        match finder.read_stored(id, has_substitute, &read).await {
             Err(Error::ModelNotFound(miss)) => misses.push(miss),
             outcome => return outcome.map(Ok),
         }

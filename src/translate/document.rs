@@ -26,6 +26,9 @@ pub struct OpenDocument {
     /// That of the first of them.
     address: Address,
     open_weight: usize,
+    /// Where the last segment to start lies in the source, and how many have ended.
+    started_bytes: usize,
+    ended_segments: usize,
     last_tag: Option<String>,
     /// The best translation so far, and then the alternatives.
     drafts: Vec<Draft>,
@@ -51,6 +54,8 @@ impl OpenDocument {
             open: VecDeque::new(),
             address: Address { document: number, ..Address::default() },
             open_weight: 0,
+            started_bytes: 0,
+            ended_segments: 0,
             last_tag: None,
             drafts: vec![Draft::default()],
             tally: Tally::default(),
@@ -77,9 +82,16 @@ impl OpenDocument {
         self.layout.source().len()
     }
 
+    /// About what share of it is translated.
+    pub fn progress(&self) -> f32 {
+        let started = if self.is_all_started() { 1.0 } else { self.started_bytes as f32 / self.source_bytes() as f32 };
+        started * self.ended_segments as f32 / (self.address.segment + self.open.len()).max(1) as f32
+    }
+
     /// Starts the next segment, which asks for its sentences.
     pub fn start_segment(&mut self, sentences: &mut Sentences) -> Result<()> {
         let Some(segment) = self.layout.next_segment() else { return Ok(()) };
+        self.started_bytes = self.layout.place_of(&segment);
         let address = Address { segment: self.address.segment + self.open.len(), ..self.address };
         let open = OpenSegment::start(segment, self.last_tag.as_deref(), sentences, address)?;
         self.last_tag.clone_from(&open.tag);
@@ -96,7 +108,9 @@ impl OpenDocument {
     }
 
     fn advance(&mut self, index: usize, sentences: &mut Sentences) -> Result<()> {
+        let was_open = self.open[index].written.is_none();
         self.open[index].advance(&self.layout, sentences)?;
+        self.ended_segments += usize::from(was_open && self.open[index].written.is_some());
         while let Some(open) = self.open.pop_front_if(|open| open.written.is_some()) {
             self.open_weight -= open.weight();
             self.address.segment += 1;

@@ -14,7 +14,7 @@ mod garbled;
 pub mod language_codes;
 pub mod languages;
 mod leg;
-mod opus_mt;
+pub mod opus_mt;
 mod passage;
 mod pipeline;
 mod segment;

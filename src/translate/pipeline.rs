@@ -104,6 +104,11 @@ impl Pipeline {
         }
     }
 
+    /// The share of the oldest document that is done.
+    pub fn progress(&self) -> f32 {
+        self.documents.front().and_then(|first| first.as_ref().ok()).map_or(0.0, OpenDocument::progress)
+    }
+
     /// The oldest document, if it is finished.
     pub fn pop(&mut self) -> Option<Result<Generated>> {
         let document = self.documents.pop_front_if(|first| first.as_ref().map_or(true, OpenDocument::is_done))?;

@@ -13,7 +13,7 @@ use client::{Client, Fault};
 use repository::{Repository, not_cached};
 use settings::Settings;
 
-use super::{Checkpoint, OnDownload};
+use super::{ByteSource, ModelStore, OnDownload};
 use crate::{Error, Result};
 
 /// The hub, for the time that one model takes to choose and load.
@@ -33,30 +33,6 @@ impl Hub {
         Repository::new(Arc::clone(&self.client), id, self.on_download.clone())
     }
 
-    pub fn is_offline(&self) -> bool {
-        self.client.settings.offline.is_some()
-    }
-
-    pub fn is_cached(&self, id: &str) -> bool {
-        self.repository(id).has_commit()
-    }
-
-    /// A cached model is used without asking for a newer one.
-    ///
-    /// If a cached substitute can take its place, a hub that cannot be reached is asked only once, and
-    /// the model counts as not found.
-    pub fn open(&self, id: &str, has_substitute: bool) -> Result<Checkpoint> {
-        let repository = self.repository(id);
-        let unavailable = if has_substitute { Error::ModelNotFound } else { Error::Download };
-        match self.client.settings.offline {
-            _ if repository.has_commit() => {}
-            Some(variable) => return Err(unavailable(not_cached(id, variable))),
-            None if has_substitute => self.probe(id, &repository)?,
-            None => {}
-        }
-        Ok(Checkpoint::new(repository))
-    }
-
     fn probe(&self, id: &str, repository: &Repository) -> Result<()> {
         if self.outage.get().is_none() {
             match repository.look_up("config.json") {
@@ -69,5 +45,31 @@ impl Hub {
             }
         }
         Err(Error::ModelNotFound(format!("{id} ({})", self.outage.get().expect("it was set"))))
+    }
+}
+
+impl ModelStore for Hub {
+    fn is_offline(&self) -> bool {
+        self.client.settings.offline.is_some()
+    }
+
+    fn is_cached(&self, id: &str) -> bool {
+        self.repository(id).has_commit()
+    }
+
+    /// A cached model is used without asking for a newer one.
+    ///
+    /// If a cached substitute can take its place, a hub that cannot be reached is asked only once, and
+    /// the model counts as not found.
+    fn open(&self, id: &str, has_substitute: bool) -> Result<Arc<dyn ByteSource>> {
+        let repository = self.repository(id);
+        let unavailable = if has_substitute { Error::ModelNotFound } else { Error::Download };
+        match self.client.settings.offline {
+            _ if repository.has_commit() => {}
+            Some(variable) => return Err(unavailable(not_cached(id, variable))),
+            None if has_substitute => self.probe(id, &repository)?,
+            None => {}
+        }
+        Ok(Arc::new(repository))
     }
 }

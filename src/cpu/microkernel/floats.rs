@@ -74,6 +74,7 @@ impl<W: Weight> Work for Products<'_, W> {
             match S::LANES {
                 16 => cover::<S, 8, 2, 2>(&mut self, rows),
                 8 => cover::<S, 6, 2, 4>(&mut self, rows),
+                _ if S::HAS_FEW_REGISTERS => cover::<S, 4, 2, 8>(&mut self, rows),
                 _ => cover::<S, 6, 4, 8>(&mut self, rows),
             }
         }

@@ -14,6 +14,8 @@ mod portable;
 mod softmax;
 #[cfg(test)]
 mod tests;
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+mod wasm;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -36,6 +38,8 @@ pub type Line<T> = [T; PANEL];
 trait Simd {
     /// Numbers of 32 bits in a vector.
     const LANES: usize;
+    /// Whether a tile of four-lane vectors has to fit in 16 registers, and not in 32.
+    const HAS_FEW_REGISTERS: bool = false;
     type Floats: Copy;
     type Integers: Copy;
 
@@ -80,6 +84,8 @@ enum Kind {
     X86(x86::Kind),
     #[cfg(target_arch = "aarch64")]
     Arm(arm::Kind),
+    #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+    Wasm,
     Portable,
 }
 
@@ -91,6 +97,8 @@ impl Instructions {
         kinds.extend(x86::Kind::available().map(Kind::X86));
         #[cfg(target_arch = "aarch64")]
         kinds.extend(arm::Kind::available().map(Kind::Arm));
+        #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+        kinds.push(Kind::Wasm);
         kinds.rotate_left(1);
         kinds.into_iter().map(Self).collect()
     }
@@ -98,6 +106,10 @@ impl Instructions {
     pub fn fastest() -> Self {
         static FASTEST: LazyLock<Instructions> = LazyLock::new(|| Instructions::available()[0]);
         *FASTEST
+    }
+
+    pub fn name(self) -> String {
+        format!("{:?}", self.0)
     }
 
     /// Calls a closure as compiled for these instructions. That holds for what is inlined into it.
@@ -120,6 +132,8 @@ impl Instructions {
                 Kind::X86(kind) => kind.run(work),
                 #[cfg(target_arch = "aarch64")]
                 Kind::Arm(kind) => kind.run(work),
+                #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+                Kind::Wasm => wasm::Simd128::run(work),
                 Kind::Portable => portable::Portable::run(work),
             }
         }

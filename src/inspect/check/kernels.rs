@@ -9,6 +9,7 @@ use super::{Check, ExpectedFailures, Fault, Status, Verdict, variants::Variant};
 use crate::{
     Device, Error, Result,
     cases::case::Results,
+    future::block_on,
     gpu::{Class, ListedDispatch, Listing, Modules, Target, from_halves},
     inspect::{
         Case, Counts, Mismatch, Size,
@@ -49,15 +50,20 @@ pub(super) fn fault(cause: impl Into<Fault>) -> Box<Fault> {
 impl Check {
     /// Runs its cases on a device, up to the first failure. On an adapter the sanitizer goes first.
     pub fn run(&self, device: &Device, options: &CheckOptions) -> Verdict {
+        block_on(self.run_async(device, options))
+    }
+
+    /// The same without blocking on the device.
+    pub async fn run_async(&self, device: &Device, options: &CheckOptions) -> Verdict {
         let Device::Gpu(gpu) = device else {
             if ["patch", "schedule", "beam_step"].contains(&self.op()) {
                 let reason = Some("the CPU runs the reference's own code for it".into());
                 return Verdict { status: Status::Skipped, reason, ..Verdict::of(&self.name) };
             }
-            return self.verdict(&[], options, |case| case.compare(device).map_err(fault)?.map_err(fault));
+            return self.verdict(&[], options, async |case| case.compare(device).map_err(fault)?.map_err(fault)).await;
         };
         let (targets, device) = (&[gpu.target().clone()], &Device::from(self.aim_gpu(gpu)));
-        self.verdict(targets, options, |case| {
+        let judge = async |case: &Case| {
             let expected = case.results(None).map_err(fault)?;
             let sanitized = (!options.skip_sanitizer).then(|| self.sanitize_case(case, &expected, targets, options));
             // A hazard could hang the adapter.
@@ -66,7 +72,7 @@ impl Check {
             {
                 return Err(fault.clone());
             }
-            match (case.judge(&expected, &case.results(Some(device)).map_err(fault)?), sanitized) {
+            match (case.judge(&expected, &case.run_on(Some(device)).await.map_err(fault)?), sanitized) {
                 (Err(mismatch), Some(Ok(_))) => {
                     // The kernel may be wrong at just the adapter's own size of subgroup.
                     let [least, most] = targets[0].subgroup_sizes;
@@ -81,7 +87,8 @@ impl Check {
                 (Ok(_), Some(Err(elsewhere))) => Err(elsewhere),
                 (judgement, _) => judgement.map_err(fault),
             }
-        })
+        };
+        self.verdict(targets, options, judge).await
     }
 
     /// The imagined adapters that between them run every shader file, with the shaders of `target`.
@@ -96,8 +103,8 @@ impl Check {
 
     /// Runs its cases in the sanitizer alone, as each of the targets would have them.
     pub fn sanitize(&self, targets: &[Target], options: &CheckOptions) -> Verdict {
-        let judge = |case: &Case| self.sanitize_case(case, &case.results(None).map_err(fault)?, targets, options);
-        let mut verdict = self.verdict(targets, options, judge);
+        let judge = async |case: &Case| self.sanitize_case(case, &case.results(None).map_err(fault)?, targets, options);
+        let mut verdict = block_on(self.verdict(targets, options, judge));
         if options.counts && verdict.status == Status::Passed {
             match self.counts(&targets[0]) {
                 Ok(counts) => verdict.counts = counts,
@@ -131,7 +138,12 @@ impl Check {
     }
 
     /// It is skipped if there are targets, and none can run it.
-    fn verdict(&self, targets: &[Target], options: &CheckOptions, judge: impl Fn(&Case) -> Judgement) -> Verdict {
+    async fn verdict(
+        &self,
+        targets: &[Target],
+        options: &CheckOptions,
+        judge: impl AsyncFn(&Case) -> Judgement,
+    ) -> Verdict {
         let (start, mut verdict) = (Instant::now(), Verdict::of(&self.name));
         let cases = self.cases(targets.first().unwrap_or(&Target::portable()), options.seed).and_then(|cases| {
             let beyond = || Error::Options(format!("its cases are 0 to {}", cases.len() - 1));
@@ -147,7 +159,7 @@ impl Check {
         let is_wanted = |index: usize| options.case.is_none_or(|wanted| wanted == index);
         for (index, case) in cases.iter().enumerate().filter(|(index, _)| is_wanted(*index)) {
             verdict.cases += 1;
-            match judge(case) {
+            match judge(case).await {
                 Ok(_) if verdict.fault.is_some() => {}
                 Ok(error) => verdict.pass(error, case.tolerance),
                 Err(fault) => {

@@ -1,6 +1,6 @@
 //! The kernels that can be checked, and how each is made to run.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use fastrand::Rng;
 
@@ -146,6 +146,22 @@ impl Check {
 
     pub(in crate::inspect) fn own_ops<'a>(&self, case: &'a Case) -> impl Iterator<Item = &'a Op> {
         case.ops().filter(|op| op.name() == self.op())
+    }
+
+    /// The names of its shader files on any of these targets. Its own comes first.
+    pub fn files(&self, targets: &[Target]) -> Result<Vec<String>> {
+        let mut files = Vec::new();
+        for target in targets {
+            let aimed = self.aim(target);
+            for case in self.cases(target, 0)?.iter().filter(|case| self.runs(&aimed, case)) {
+                for op in self.own_ops(case) {
+                    files.extend(aimed.files_of(&case.graph, op, case.rows)?);
+                }
+            }
+        }
+        let mut seen = HashSet::new();
+        files.retain(|file| seen.insert(file.clone()));
+        Ok(files)
     }
 
     /// Whether the kernel uses a file that the target's folder of shaders has changed.

@@ -8,6 +8,7 @@ use web_time::Instant;
 use crate::{
     Device, Error, Result,
     cases::input_rounding,
+    future::block_on,
     gpu::{Class, Gpu, Target, Technique},
     graph::WeightType,
     inspect::{Case, Check, CheckOptions, Size, Stopwatch, check::Variant},
@@ -87,6 +88,11 @@ struct Entrant {
 impl Bench {
     /// Times rival kernels. One that the user has changed or added is also timed as it is built in.
     pub fn run(gpu: &Gpu, checks: &[Check], size: Size) -> Result<Self> {
+        block_on(Self::run_async(gpu, checks, size))
+    }
+
+    /// The same without blocking on the device.
+    pub async fn run_async(gpu: &Gpu, checks: &[Check], size: Size) -> Result<Self> {
         size.check()?;
         let built_in = &gpu.with_target(Target { files: Arc::default(), ..gpu.target().clone() });
         let (mut name, mut entrants) = (String::new(), Vec::new());
@@ -99,17 +105,17 @@ impl Bench {
             };
             let label = format!("{label}, built in");
             if has_changed && entrants.iter().all(|it: &Entrant| it.lap.kernel != label) {
-                entrants.push(Entrant::timed(label, &case, rival)?);
+                entrants.push(Entrant::timed(label, &case, rival).await?);
             }
             let label = if has_changed { format!("{}, yours", check.name) } else { check.name.clone() };
-            entrants.push(Entrant::of(label, check, &case, gpu, has_changed)?);
+            entrants.push(Entrant::of(label, check, &case, gpu, has_changed).await?);
             name = case.name;
         }
 
         let (start, mut rounds) = (Instant::now(), 0);
         while rounds < ROUNDS.start || (rounds < ROUNDS.end && start.elapsed().as_secs_f64() < SECONDS) {
             for (stopwatch, runs, samples) in entrants.iter_mut().filter_map(|entrant| entrant.timing.as_mut()) {
-                samples.push(stopwatch.time(*runs)? / *runs as f64);
+                samples.push(stopwatch.time_async(*runs).await? / *runs as f64);
             }
             rounds += 1;
         }
@@ -127,7 +133,7 @@ impl Entrant {
         Self { lap: Lap { kernel, seconds: None, skipped, failure }, timing: None }
     }
 
-    fn of(label: String, check: &Check, case: &Case, gpu: &Gpu, has_changed: bool) -> Result<Self> {
+    async fn of(label: String, check: &Check, case: &Case, gpu: &Gpu, has_changed: bool) -> Result<Self> {
         // A hazard could hang the adapter, or win the race by leaving out a barrier.
         let options = CheckOptions { subgroup_size: Some(32), ..CheckOptions::default() };
         let verdict = (has_changed || check.is_exercise()).then(|| check.sanitize(&[gpu.target().clone()], &options));
@@ -139,16 +145,17 @@ impl Entrant {
             || (!check.runs(aimed.target(), case)).then(|| "it does not take this shape or type of weights".into());
         match check.obstacle(gpu.target(), case).or_else(misfit) {
             Some(reason) => Ok(Self::untimed(label, Some(reason), None)),
-            None => Self::timed(label, case, aimed),
+            None => Self::timed(label, case, aimed).await,
         }
     }
 
-    fn timed(label: String, case: &Case, gpu: Gpu) -> Result<Self> {
+    async fn timed(label: String, case: &Case, gpu: Gpu) -> Result<Self> {
         // The reference would take too long at this size. The CPU rounds too, so twice the error is allowed.
         let tolerance = 2.0 * case.tolerance + input_rounding(case.technique(&gpu));
         let (device, judged) = (&Device::from(gpu), Case { tolerance, ..case.clone() });
         match judged
-            .results(Some(device))
+            .run_on(Some(device))
+            .await
             .and_then(|found| Ok(judged.judge(&judged.results(Some(&Device::Cpu))?, &found)))
         {
             Ok(Ok(_)) => {}
@@ -158,8 +165,8 @@ impl Entrant {
             }
             Err(error) => return Err(error),
         }
-        let mut stopwatch = case.stopwatch(device)?;
-        let runs = stopwatch.runs_in(SAMPLE_SECONDS)?.0;
+        let mut stopwatch = case.stopwatch_async(device).await?;
+        let runs = stopwatch.runs_in(SAMPLE_SECONDS).await?.0;
         Ok(Self { timing: Some((stopwatch, runs, Vec::new())), ..Self::untimed(label, None, None) })
     }
 }

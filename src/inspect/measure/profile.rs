@@ -162,7 +162,7 @@ impl fmt::Display for Profile {
         let (Ceilings { flops: most_flops, bandwidth }, nodes) = (self.ceilings, self.nodes(f.alternate()));
         writeln!(
             f,
-            "{}: measured ceilings {:.0} GFLOP/s, {:.1} GB/s\n",
+            "{}: measured ceilings {:.0} GFLOP/s, {:.1} GB/s, in f32. After each rate is its share of that.\n",
             self.device,
             most_flops / 1e9,
             bandwidth / 1e9

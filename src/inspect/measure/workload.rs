@@ -6,7 +6,7 @@ use web_time::Instant;
 use crate::{
     Device, Error, Result,
     engine::{Budget, Engine, Request, Shape},
-    future::block_on,
+    future::yield_now,
     graph::search::Rules,
     model::{Decoding, Recipe},
 };
@@ -28,18 +28,19 @@ impl Workload {
     }
 
     /// It shares the weights of an `earlier` engine.
-    pub fn engine(self, device: &Device, recipe: &Recipe, earlier: Option<&mut Engine>) -> Result<Engine> {
+    pub async fn engine(self, device: &Device, recipe: &Recipe, earlier: Option<&mut Engine>) -> Result<Engine> {
         let prompt = if recipe.model.encoder.is_some() { 1 } else { self.prompt.unwrap_or(*LENGTHS.end()) };
         let shape = Shape::new(Self::decoding(recipe), *LENGTHS.end(), Some(prompt));
         // With no end token, each output runs to its own limit.
-        block_on(Engine::load(
+        Engine::load(
             device,
             recipe,
             &Rules::default(),
             shape,
             Budget { batch: Some(self.batch), memory: None },
             earlier,
-        ))
+        )
+        .await
     }
 
     /// Enough to fill the batch twice over. Each seed gives other tokens, but the same lengths.
@@ -63,14 +64,15 @@ impl Workload {
 }
 
 /// The seconds that the requests take, without compiling shaders. Nothing, if the deadline comes first.
-pub fn run(engine: &mut Engine, requests: Vec<Request>, deadline: Instant) -> Result<Option<f64>> {
+pub async fn run(engine: &mut Engine, requests: Vec<Request>, deadline: Instant) -> Result<Option<f64>> {
     let (start, compiled) = (Instant::now(), engine.executor.compile_time());
     requests.into_iter().for_each(|request| engine.push(request));
     while engine.unfinished() > 0 {
         if Instant::now() > deadline {
             return Ok(None);
         }
-        if block_on(engine.step())?.iter().any(|(_, results)| results.is_none()) {
+        yield_now().await;
+        if engine.step().await?.iter().any(|(_, results)| results.is_none()) {
             return Err(Error::NotFinite("a generated model".into()));
         }
     }

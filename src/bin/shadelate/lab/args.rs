@@ -92,12 +92,12 @@ pub struct BenchArgs {
     /// A kernel's name, or a part of some
     #[arg(value_name = "KERNEL", required_unless_present = "report")]
     pub kernels: Vec<String>,
-    /// Check the kernels, time and profile generated models, and write it all here, within three minutes
+    /// Check the kernels, time and profile generated models, and write it all here (- is standard output), within three minutes
     #[arg(long, value_name = "FILE")]
     #[arg(conflicts_with_all = ["kernels", "shaders", "rows", "width", "features", "keys", "precision", "json"])]
     pub report: Option<PathBuf>,
-    /// The seconds that --report may take
-    #[arg(long, value_name = "N", default_value = "180", requires = "report", value_parser = clap::value_parser!(u32).range(1..))]
+    /// About how many seconds --report may take
+    #[arg(long, value_name = "N", default_value = "180", conflicts_with = "kernels", value_parser = clap::value_parser!(u32).range(1..))]
     pub seconds: u32,
     /// Time the kernels in this folder, which mirrors shaders/, against the built-in ones
     #[arg(long, value_name = "DIR")]

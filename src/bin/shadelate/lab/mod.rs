@@ -162,17 +162,27 @@ pub fn sanitize(args: &SanitizeArgs) -> Result<()> {
 }
 
 fn speed_report(args: &BenchArgs, path: &Path) -> Result<()> {
-    let device = open(&args.device, args.portable)?;
-    // A place that cannot be written must not cost three minutes.
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    ensure!(!path.is_dir(), "{} is a folder", path.display());
-    tempfile::tempfile_in(folder).with_context(|| format!("cannot write in {}", folder.display()))?;
+    let device = match open(&args.device, args.portable) {
+        Err(error @ Error::NoDevice(_)) => bail!("{error}. `--device cpu` measures the CPU"),
+        opened => opened?,
+    };
+    let is_printed = path == Path::new("-");
+    if !is_printed {
+        // A place that cannot be written must not cost three minutes.
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        ensure!(!path.is_dir(), "{} is a folder", path.display());
+        tempfile::tempfile_in(folder).with_context(|| format!("cannot write in {}", folder.display()))?;
+    }
 
     say!("{}", device.identity());
     let report = SpeedReport::run(&device, Duration::from_secs(args.seconds.into()), |part| say!("{part}"))?;
-    write(path, report.to_string())?;
-    ensure!(report.has_passed(), "something failed on this device; {} says what", path.display());
-    say!("wrote {}", path.display());
+    if is_printed {
+        io::stdout().write_all(report.to_string().as_bytes())?;
+    } else {
+        write(path, report.to_string())?;
+        say!("wrote {}", path.display());
+    }
+    ensure!(report.has_passed(), "something failed on this device; the report says what");
     Ok(())
 }
 
