@@ -47,11 +47,16 @@ async function ours([{ device, batch, tokens }, lines, precision]) {
  */
 async function peer([{ device, batch, tokens }, lines]) {
   const modules = "/peer/node_modules";
-  const { env, AutoModelForSeq2SeqLM, AutoTokenizer } = await import(`${modules}/@huggingface/transformers/dist/transformers.js`);
+  const { env, AutoModelForSeq2SeqLM, AutoTokenizer } = await import(
+    `${modules}/@huggingface/transformers/dist/transformers.js`
+  );
   Object.assign(env, { allowRemoteModels: false, allowLocalModels: true, localModelPath: "/peer/models/" });
   Object.assign(env, { useBrowserCache: false, useWasmCache: false });
   const runtime = `${modules}/onnxruntime-web/dist/ort-wasm-simd-threaded.asyncify`;
-  Object.assign(env.backends.onnx.wasm, { wasmPaths: { mjs: `${runtime}.mjs`, wasm: `${runtime}.wasm` }, numThreads: 1 });
+  Object.assign(env.backends.onnx.wasm, {
+    wasmPaths: { mjs: `${runtime}.mjs`, wasm: `${runtime}.wasm` },
+    numThreads: 1,
+  });
   const tokenizer = await AutoTokenizer.from_pretrained("t5-small");
   const settings = { device: device === "gpu" ? "webgpu" : "wasm", dtype: "fp32" };
   const model = await AutoModelForSeq2SeqLM.from_pretrained("t5-small", settings);
@@ -68,15 +73,21 @@ async function peer([{ device, batch, tokens }, lines]) {
   await translate(2);
   const start = performance.now();
   const [outputs, seconds] = [await translate(tokens), (performance.now() - start) / 1000];
-  const texts = outputs.map((ids) => tokenizer.decode(ids, { skip_special_tokens: true, clean_up_tokenization_spaces: false }));
+  const texts = outputs.map((ids) =>
+    tokenizer.decode(ids, { skip_special_tokens: true, clean_up_tokenization_spaces: false }),
+  );
   return { texts, speed: outputs.flat().length / seconds };
 }
 
 const [file, only] = process.argv.slice(2);
-if (!file || !process.env.PEERS) throw new Error("usage: source PEERS/env, then compare_browser.mjs LINES.txt [cpu|gpu]");
+if (!file || !process.env.PEERS)
+  throw new Error("usage: source PEERS/env, then compare_browser.mjs LINES.txt [cpu|gpu]");
 const all = readFileSync(file, "utf8").trim().split(/\r?\n/);
 const [server, browser] = await Promise.all([Server.start(), launch()]);
-Object.assign(server.folders, { "/peer/": join(process.env.PEERS, "browser"), "/t5-small/": published("google-t5/t5-small") });
+Object.assign(server.folders, {
+  "/peer/": join(process.env.PEERS, "browser"),
+  "/t5-small/": published("google-t5/t5-small"),
+});
 
 console.log("| Device | Precision | Batch | Lines | Tokens a second | transformers.js in f32 | Same lines |");
 console.log(`${"|---".repeat(7)}|`);
@@ -87,16 +98,21 @@ for (const match of MATCHES.filter(({ device }) => device === (only ?? device)))
     for (const entrant of ["peer", ...match.precisions]) {
       const page = await openPackage(browser, server);
       outcomes[entrant] ??= [];
-      outcomes[entrant].push(await page.evaluate(entrant === "peer" ? peer : ours, [match, all.slice(0, match.lines), entrant]));
+      outcomes[entrant].push(
+        await page.evaluate(entrant === "peer" ? peer : ours, [match, all.slice(0, match.lines), entrant]),
+      );
       await page.close();
     }
   }
-  const median = (/** @type {string} */ entrant) => outcomes[entrant].sort((a, b) => a.speed - b.speed)[match.rounds >> 1];
+  const median = (/** @type {string} */ entrant) =>
+    outcomes[entrant].sort((a, b) => a.speed - b.speed)[match.rounds >> 1];
   for (const precision of match.precisions) {
     const [own, other] = [median(precision), median("peer")];
     const ratio = `${other.speed.toFixed(2)} (**${(own.speed / other.speed).toFixed(2)}x**)`;
     const same = own.texts.filter((text, index) => text === other.texts[index]).length;
-    console.log(`| ${[match.device, precision, match.batch, match.lines, own.speed.toFixed(1), ratio, same].join(" | ")} |`);
+    console.log(
+      `| ${[match.device, precision, match.batch, match.lines, own.speed.toFixed(1), ratio, same].join(" | ")} |`,
+    );
   }
 }
 await browser.close();

@@ -10,7 +10,7 @@ use super::{
     activation::activate,
     layers::Normalizer,
     matrix::{Matrix, Panel},
-    microkernel::{self, BLOCK, Block, Instructions, Line, PANEL, Weight},
+    microkernel::{self, BLOCK, Block, Instructions, Line, PANEL, STREAMS, Weight},
     team::{Parts, Team},
     vectors::{Aligned, widest},
 };
@@ -101,6 +101,17 @@ impl Inputs {
         epilogue: Epilogue<'_>,
     ) {
         match panel {
+            // WebAssembly has no prefetch.
+            Panel::F32(all)
+                if cfg!(target_family = "wasm")
+                    && sums.len() == 1
+                    && let (groups, []) = all.as_chunks() =>
+            {
+                for (group, x) in groups.iter().zip(self.floats[first * self.pitch..].chunks(STREAMS * BLOCK)) {
+                    microkernel::add_row_products(Instructions::fastest(), group, x, &mut sums[0]);
+                }
+                epilogue(first, sums);
+            }
             Panel::F32(lines) => self.multiply_floats(first, lines, sums, None, epilogue),
             Panel::F16(lines) => self.multiply_floats(first, lines, sums, Some(widened), epilogue),
             Panel::Bf16(lines) => self.multiply_floats(first, lines, sums, Some(widened), epilogue),

@@ -42,7 +42,11 @@ const project = (model) => ({
 });
 
 test("npm pack works in a fresh Vite project, built and in development", async (t) => {
-  const [server, browser, folder] = [await Server.start(), await launch(), mkdtempSync(join(tmpdir(), "shadelate-vite-"))];
+  const [server, browser, folder] = [
+    await Server.start(),
+    await launch(),
+    mkdtempSync(join(tmpdir(), "shadelate-vite-")),
+  ];
   t.after(async () => {
     await Promise.all([browser.close(), server.close()]);
     rmSync(folder, { recursive: true, maxRetries: 5 });
@@ -56,7 +60,9 @@ test("npm pack works in a fresh Vite project, built and in development", async (
   run("npx", "tsc", ..."--strict --noEmit --target es2022 --module preserve main.ts worker.ts".split(" "));
   run("npx", "vite", "build");
 
-  const lines = command(["translate", "--model", join(FIXTURES, "marian-relu")], "a dog\na cat\n").trimEnd().split("\n");
+  const lines = command(["translate", "--model", join(FIXTURES, "marian-relu")], "a dog\na cat\n")
+    .trimEnd()
+    .split("\n");
   const expected = new RegExp(`^${lines.join("\\|")}\\|\\d\\|Options\\|true$`);
   for (const mode of ["preview", "dev"]) {
     const vite = spawn("node", ["node_modules/vite/bin/vite.js", mode, "--host", "127.0.0.1"], { cwd: folder });

@@ -6,7 +6,10 @@ import { join } from "node:path";
 import { after, afterEach, beforeEach, test } from "node:test";
 import { command, FIXTURES, launch, Server } from "./harness.js";
 
-const [server, browser] = await Promise.all([Server.start(), launch({ permissions: ["clipboard-read", "clipboard-write"] })]);
+const [server, browser] = await Promise.all([
+  Server.start(),
+  launch({ permissions: ["clipboard-read", "clipboard-write"] }),
+]);
 after(() => Promise.all([browser.close(), server.close()]));
 
 const native = (text, ...more) => command(["translate", "--model", join(FIXTURES, "marian-relu"), ...more], text);

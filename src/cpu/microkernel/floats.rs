@@ -1,6 +1,6 @@
 //! Multiplying in f32, by weights of any float type.
 
-use super::{Instructions, Line, PANEL, Prefetcher, Simd, Tile, Work, cover, load, store};
+use super::{BLOCK, Instructions, Line, PANEL, Prefetcher, Simd, Tile, Work, cover, load, store};
 
 /// The bits of an IEEE half.
 #[derive(Clone, Copy)]
@@ -74,7 +74,7 @@ impl<W: Weight> Work for Products<'_, W> {
             match S::LANES {
                 16 => cover::<S, 8, 2, 2>(&mut self, rows),
                 8 => cover::<S, 6, 2, 4>(&mut self, rows),
-                _ if S::HAS_FEW_REGISTERS => cover::<S, 4, 2, 8>(&mut self, rows),
+                _ if S::HAS_FEW_REGISTERS => cover::<S, 2, 4, 8>(&mut self, rows),
                 _ => cover::<S, 6, 4, 8>(&mut self, rows),
             }
         }
@@ -111,6 +111,41 @@ impl<W: Weight> Tile for Products<'_, W> {
             }
         }
     }
+}
+
+/// Blocks that [`add_row_products`] reads at once.
+pub const STREAMS: usize = 4;
+
+/// For one row, the same to the last bit as [`add_products`] on each block in turn. It reads the blocks side by side,
+/// so that a processor which cannot be asked to prefetch has several streams to foresee.
+pub fn add_row_products(with: Instructions, weights: &[Line<f32>; STREAMS * BLOCK], x: &[f32], sums: &mut Line<f32>) {
+    struct Row<'a>(&'a [Line<f32>; STREAMS * BLOCK], &'a [f32; STREAMS * BLOCK], &'a mut Line<f32>);
+    impl Work for Row<'_> {
+        #[inline(always)]
+        unsafe fn run<S: Simd>(self) {
+            let (Self(weights, x, sums), mut parts) = (self, [[0.0; PANEL]; STREAMS]);
+            let add = |sums: &mut Line<f32>, input: f32, line: &Line<f32>| {
+                for (sums, line) in sums.chunks_exact_mut(S::LANES).zip(line.chunks_exact(S::LANES)) {
+                    // SAFETY: each chunk is one vector.
+                    unsafe {
+                        store(sums.as_mut_ptr(), S::mul_add(S::splat(input), load(line.as_ptr()), load(sums.as_ptr())))
+                    };
+                }
+            };
+            for pair in 0..BLOCK / 2 {
+                for (block, part) in parts.iter_mut().enumerate() {
+                    // Only one block's sums fit the registers.
+                    let mut own = *std::hint::black_box(&mut *part);
+                    let k = block * BLOCK + 2 * pair;
+                    add(&mut own, x[k], &weights[k]);
+                    add(&mut own, x[k + 1], &weights[k + 1]);
+                    *part = own;
+                }
+            }
+            parts.iter().for_each(|part| add(sums, 1.0, part));
+        }
+    }
+    with.run(Row(weights, x.first_chunk().expect("each line has an input"), sums));
 }
 
 /// Converts weights once, for many rows to use.

@@ -121,7 +121,7 @@ impl Work for Products<'_> {
             match S::LANES {
                 16 => cover::<S, 8, 2, 2>(&mut self, rows),
                 8 => cover::<S, 3, 2, 4>(&mut self, rows),
-                _ if S::HAS_FEW_REGISTERS => cover::<S, 4, 1, 8>(&mut self, rows),
+                _ if S::HAS_FEW_REGISTERS => cover::<S, 4, 2, 8>(&mut self, rows),
                 _ => cover::<S, 4, 4, 8>(&mut self, rows),
             }
         }

@@ -21,7 +21,7 @@ mod x86;
 
 use std::sync::LazyLock;
 
-pub use floats::{Bf16, F16, Weight, add_products, widen};
+pub use floats::{Bf16, F16, STREAMS, Weight, add_products, add_row_products, widen};
 pub use integers::{Block, OCTET, Quad, WEIGHT_OFFSET, add_integer_products};
 pub use paged::Pages;
 pub use softmax::{FACTORIALS, LN_2, Peak, ROUNDER, exponentiate_lanes, exponentiate_lines};

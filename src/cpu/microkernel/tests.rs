@@ -37,6 +37,21 @@ fn float_products_are_exact_on_whole_numbers() {
 }
 
 #[test]
+fn a_row_is_summed_alike_whether_or_not_its_blocks_are_read_side_by_side() {
+    let mut next = steps();
+    let weights = Box::new(from_fn(|_| from_fn(|_| next() as f32 / 7.0)));
+    let x: Vec<f32> = weights.iter().map(|_| next() as f32 / 3.0).collect();
+    for with in Instructions::available() {
+        let (mut found, mut expected) = ([1.0; PANEL], [[1.0; PANEL]]);
+        add_row_products(with, &weights, &x, &mut found);
+        for (weights, x) in weights.chunks(BLOCK).zip(x.chunks(BLOCK)) {
+            add_products(with, weights, (x, [0, 1]), &mut expected);
+        }
+        assert_eq!([found], expected, "{with:?}");
+    }
+}
+
+#[test]
 fn every_f16_is_widened_exactly() {
     let all: Vec<Line<F16>> = (0..=u16::MAX).step_by(PANEL).map(|first| from_fn(|i| F16(first + i as u16))).collect();
     for with in Instructions::available() {

@@ -77,13 +77,13 @@ impl Simd for Simd128 {
         f32x4_convert_i32x4(integers)
     }
 
-    /// With its bits in an f32's places, a half is 2¹¹² times too small. The largest exponent stays the largest.
+    /// With its bits in an f32's places, a half is 2¹¹² times too small. It is made as much too large first, so that
+    /// just those that are not finite overflow. A NaN thus becomes an infinity.
     #[inline(always)]
     unsafe fn load_f16(from: *const u16) -> v128 {
         let bits = v128_and(i32x4_shl(i32x4_load_extend_i16x4(from.cast()), 13), u32x4_splat(0x8fff_e000));
-        let floats = f32x4_mul(bits, u32x4_splat((127 + 112) << 23));
-        let is_not_finite = f32x4_ge(f32x4_abs(floats), f32x4_splat(65536.0));
-        v128_or(floats, v128_and(is_not_finite, f32x4_splat(f32::INFINITY)))
+        let (up, down) = (u32x4_splat((127 + 112) << 23), u32x4_splat((127 - 112) << 23));
+        f32x4_mul(f32x4_mul(f32x4_mul(bits, up), up), down)
     }
 
     #[inline(always)]
