@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Runs the kernel checks on other drivers and another compiler. It needs Debian, micromamba and npm.
+# --all adds SwiftShader without a browser. The browser's tests run the checks on that driver too.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -16,9 +17,11 @@ brief env WGPU_BACKEND=gl $shadelate check &
 opengl=$!
 brief env WGPU_BACKEND=vulkan $shadelate check --device llvmpipe
 brief tests/current-lavapipe.sh $shadelate check --portable
-swiftshader=VK_ICD_FILENAMES=/usr/lib/chromium/vk_swiftshader_icd.json
-brief env $swiftshader $shadelate check --device swiftshader
-brief env $swiftshader $shadelate check --device swiftshader --runtime-checks
+if [ "${1:-}" = --all ]; then
+  swiftshader=VK_ICD_FILENAMES=/usr/lib/chromium/vk_swiftshader_icd.json
+  brief env $swiftshader $shadelate check --device swiftshader
+  brief env $swiftshader $shadelate check --device swiftshader --runtime-checks
+fi
 
 cases=$(mktemp -d)
 trap 'rm -r "$cases"' EXIT

@@ -24,7 +24,7 @@ jobs:
       - run: rustup toolchain install 1.95 --profile minimal --component clippy --target wasm32-unknown-unknown
       - run: rustup default 1.95
       - run: cargo clippy --locked --no-default-features -- -D warnings
-      - run: cargo check --locked --target wasm32-unknown-unknown --no-default-features
+      - run: cargo check --locked --target wasm32-unknown-unknown --package shadelate-web
       - if: runner.os == 'Linux'
         run: tests/run.sh
       # Where a runner has no adapter, the shader tests are listed as ignored.

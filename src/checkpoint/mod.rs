@@ -119,7 +119,9 @@ impl Located {
     }
 
     async fn read(&self) -> Result<File> {
-        let mut bytes = vec![0; usize::try_from(self.size).map_err(|_| damaged(&self.path, "it is too large"))?];
+        let bytes = usize::try_from(self.size).ok().and_then(|size| bytemuck::try_zeroed_vec(size).ok());
+        let no_room = || Error::OutOfMemory(format!("{} has to be read whole, and is too large", self.path.display()));
+        let mut bytes = bytes.ok_or_else(no_room)?;
         self.read_at(0, &mut bytes).await.map(|()| File { path: self.path.clone(), bytes })
     }
 }

@@ -42,6 +42,9 @@ impl DeviceDefaults {
     pub fn of(device: &Device) -> Self {
         let (step_rows, sequence_rows, cache_bytes, steps, submissions) = match device.class() {
             Some(Class::Discrete) => (1024, 8192, 2 << 30, 4, 2),
+            // A browser may be on a phone. Its CPU has one thread, and all of its memory is real from the start.
+            Some(Class::Integrated) if cfg!(target_family = "wasm") => (128, 1024, 256 << 20, 4, 2),
+            None if cfg!(target_family = "wasm") => (48, 256, 192 << 20, 1, 1),
             Some(Class::Integrated) => (256, 2048, 1 << 30, 4, 2),
             Some(Class::Software) | None => (128, 1024, 512 << 20, 1, 1),
         };

@@ -1,5 +1,6 @@
 import { expectText } from "./error.js";
-import { Loaded, Runner } from "./runner.js";
+import { Loaded } from "./loaded.js";
+import { Runner } from "./runner.js";
 import { notify, toJson } from "./runtime.js";
 
 /** @import { CallOptions, Generated, LoadOptions, Search } from "./types.js" */

@@ -1,5 +1,6 @@
 import { expectText } from "./error.js";
-import { Loaded, Runner } from "./runner.js";
+import { Loaded } from "./loaded.js";
+import { Runner } from "./runner.js";
 
 /** @import { LoadOptions } from "./types.js" */
 

@@ -1,6 +1,7 @@
 import * as core from "./core/core.js";
 import { expectText, fromCore, ShadelateError } from "./error.js";
-import { Loaded, Runner } from "./runner.js";
+import { Loaded } from "./loaded.js";
+import { Runner } from "./runner.js";
 import { inCore, notify, start, toJson } from "./runtime.js";
 
 /** @import { CallOptions, Generated, TranslatorOptions } from "./types.js" */

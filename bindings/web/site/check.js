@@ -44,8 +44,9 @@ async function run() {
     const { hasPassed, text } = await worker.run((api) => api.report(options, proxy(onStep)));
     report.textContent = text;
     report.hidden = copy.disabled = false;
+    verdicts.hidden = true;
     showDone(
-      hasPassed ? "All has passed." : "Something has failed. Please send us the report.",
+      hasPassed ? "Everything passed." : "Something failed. Please send us the report.",
       hasPassed ? "passed" : "failed",
     );
   } catch (error) {

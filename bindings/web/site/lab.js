@@ -102,7 +102,7 @@ async function openKernel() {
  * @param {string} failure
  */
 function describeFailure(failure) {
-  const [text, places] = [element("pre", { tabIndex: 0 }), [...failure.matchAll(PLACE)]];
+  const [text, places] = [element("pre", { className: "failure" }), [...failure.matchAll(PLACE)]];
   let done = 0;
   for (const { 0: label, 1: name, 2: number, index } of places.filter(([, name]) => name in builtIn)) {
     const onclick = () => {
@@ -142,7 +142,7 @@ function showVerdict(section, { status, cases, error, tolerance, failure, reason
 /** @param {{ case: string, laps: Lap[] }} bench */
 function showTimes({ case: shape, laps }) {
   const first = laps.find((lap) => lap.seconds)?.seconds;
-  const milliseconds = (/** @type {number} */ seconds) => (1e3 * seconds).toPrecision(3);
+  const milliseconds = (/** @type {number} */ seconds) => `${Number((1e3 * seconds).toPrecision(3))}`;
   const row = (/** @type {"th" | "td"} */ tag, /** @type {string[]} */ cells) =>
     element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
   const rows = laps.map(({ kernel, seconds, skipped, failure }) => {

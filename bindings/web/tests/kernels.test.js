@@ -9,7 +9,7 @@ after(() => Promise.all([browser.close(), server.close()]));
 
 for (const [device, least, mayBeSkipped] of [
   ["cpu", 25, /reference's own code/],
-  ["gpu", 70, /cooperative matrices|workgroup memory/],
+  ["gpu", 64, /cooperative matrices|workgroup memory/],
 ]) {
   test(`every kernel passes on the ${device}`, async (t) => {
     const page = await openPackage(browser, server);

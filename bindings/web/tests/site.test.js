@@ -117,7 +117,7 @@ test("the check gives a report to copy", async () => {
   await page.selectOption("#device", "cpu");
   await page.selectOption("#seconds", "0");
   await page.press("#run", "Enter");
-  await status("All has passed");
+  await status("Everything passed");
   await page.press("#copy", "Enter");
   assert.match(await clipboard(), /^# shadelate .* on CPU[\s\S]*Wasm[\s\S]* 0 failed/);
 });

@@ -195,8 +195,8 @@ test("bad input gets a clear error, and the translator goes on", async () => {
 });
 
 test("a disposed model ends its calls", async () => {
-  const outcomes = await withTranslator({ device: "gpu" }, async () => {
-    const running = failure(translator.translate(Array.from({ length: 5000 }, (_, index) => `dog ${index}`)));
+  const outcomes = await withTranslator({}, async () => {
+    const running = failure(translator.translate(Array.from({ length: 50_000 }, (_, index) => `dog ${index}`)));
     await new Promise((resolve) => setTimeout(resolve, 50));
     await translator.dispose();
     return [await running, await failure(translator.translate("a dog"))];

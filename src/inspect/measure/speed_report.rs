@@ -74,7 +74,9 @@ impl SpeedReport {
 
     /// Adds the times of generated models to checks that have been run. It does not block, and so makes no profile.
     pub async fn after_checks(checks: Report, device: &Device, time: Duration, tell: impl Fn(&str)) -> Self {
-        Self::measure(checks, device, None, Instant::now(), time, tell).await
+        let checking: f64 = checks.verdicts.iter().map(|verdict| verdict.seconds).sum();
+        let report = Self::measure(checks, device, None, Instant::now(), time, tell).await;
+        Self { seconds: checking + report.seconds, ..report }
     }
 
     async fn measure(
