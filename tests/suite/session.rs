@@ -13,8 +13,10 @@ use std::{
 
 use pollster::block_on;
 use shadelate::{
-    BoxFuture, ByteSource, Device, DeviceChoice, Error, Event, Folder, Generated, Generator, Options, RequestId,
-    Result, Search, Session, gpu::Gpu,
+    BoxFuture, ByteSource, Device, DeviceChoice, Error, Event, Folder, Generated, Generator, ModelStore, Options,
+    RequestId, Result, Search, Session, Translator,
+    document::{Document, Format},
+    gpu::Gpu,
 };
 
 use crate::{
@@ -36,6 +38,7 @@ pub fn add(suite: &mut Suite) {
         a_short_request_is_not_passed_for_ever,
         requests_of_growing_lengths_share_a_batch,
         the_cpu_yields_at_each_step,
+        a_translator_takes_its_model_from_a_store_and_late_documents,
         a_task_takes_new_settings_with_its_files_gone,
         a_blocking_call_is_cancelled_from_another_thread,
     );
@@ -297,4 +300,35 @@ fn a_blocking_call_is_cancelled_from_another_thread() {
     assert!(matches!(result, Err(Error::Cancelled)) && pieces == 1);
     options.cancel.reset();
     assert_eq!(generator.generate("the dog").unwrap(), whole);
+}
+
+fn a_translator_takes_its_model_from_a_store_and_late_documents() {
+    struct Store;
+    impl ModelStore for Store {
+        fn is_cached(&self, _: &str) -> bool {
+            false
+        }
+
+        fn open(&self, model: &str, _: bool) -> Result<Arc<dyn ByteSource>> {
+            match model {
+                "Helsinki-NLP/opus-mt-tc-big-en-fr" => Ok(Arc::new(Folder(fixture(MARIAN)))),
+                _ => Err(Error::ModelNotFound(model.into())),
+            }
+        }
+    }
+    let plain = options(&fixture(MARIAN), Device::Cpu);
+    let stored = Options { store: Some(Arc::new(Store)), device: plain.device.clone(), ..Options::pair("en", "fr") };
+    let mut translator = block_on(Translator::with_options_async(&stored)).unwrap();
+
+    // The second document is there only after some steps.
+    let texts = [sentences(40).join("\n"), sentences(1).join("")];
+    let document = |index: usize| Some((index, Document::parse(texts[index].clone(), Format::Text)));
+    let (mut arrivals, mut shares, mut found) = ([document(0), None, None, document(1)].into_iter(), vec![], vec![]);
+    let output = |index, result: Result<Generated>| result.map(|it| found.push((index, it.text)));
+    let on_progress = |&index: &usize, share| shares.extend((index == 0).then_some(share));
+    block_on(translator.translate_async(|| arrivals.next().flatten(), on_progress, output)).unwrap();
+
+    let mut alone = load(&Options { device: plain.device, model: plain.model, ..Options::pair("en", "fr") });
+    assert_eq!(found, [0, 1].map(|index| (index, alone.translate(&texts[index]).unwrap())));
+    assert!(shares.is_sorted() && shares.iter().any(|&share| 0.0 < share && share < 1.0), "{shares:?}");
 }
