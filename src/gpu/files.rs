@@ -121,6 +121,9 @@ impl Files {
         for name in built_in_names().filter(|name| name.starts_with("course/")).chain(new.map(String::as_str)) {
             let path = files.path(name);
             let Some(kernel) = AddedKernel::read(name, &path, files.text(name).unwrap_or_default())? else {
+                if built_in(name).is_some() {
+                    return Err(Error::Options(format!("{path} has lost its lines `// op:` and `// grid:`")));
+                }
                 let nearest = nearest(name, built_in_names());
                 let how = "A new kernel needs the lines `// op:` and `// grid:`, and a folder from an older release must be \
                     written again";

@@ -16,13 +16,16 @@ pub struct Driver<'a> {
     sessions: &'a mut [Session],
     /// By leg and request.
     tickets: HashMap<(usize, RequestId), u64>,
+    /// The results since the last document was finished, and the progress that was last reported.
+    answered: usize,
+    progress: f32,
 }
 
 impl<'a> Driver<'a> {
     pub fn new(route: Arc<[Leg]>, sessions: &'a mut [Session]) -> Self {
         // An earlier call may have failed with sentences in flight.
         sessions.iter_mut().for_each(|session| session.cancel_where(|_, _| true));
-        Self { pipeline: Pipeline::new(route), sessions, tickets: HashMap::new() }
+        Self { pipeline: Pipeline::new(route), sessions, tickets: HashMap::new(), answered: 0, progress: 0.0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -58,6 +61,7 @@ impl<'a> Driver<'a> {
             for event in session.step().await? {
                 if let Event::Finished { id, result } = event {
                     self.pipeline.receive(self.tickets.remove(&(leg, id)).expect("it was ordered"), result);
+                    self.answered += 1;
                 }
             }
         }
@@ -65,13 +69,15 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    /// The share of the oldest document that is done.
-    pub fn progress(&self) -> f32 {
-        self.pipeline.progress()
+    /// About what share of the oldest document is done. It never falls, though a result may lead to more orders.
+    pub fn progress(&mut self) -> f32 {
+        let answered_share = self.answered as f32 / (self.answered + self.tickets.len() + 1) as f32;
+        self.progress = self.progress.max(self.pipeline.started_share() * answered_share);
+        self.progress
     }
 
     /// The oldest document, if it is finished.
     pub fn pop(&mut self) -> Option<Result<Generated>> {
-        self.pipeline.pop()
+        self.pipeline.pop().inspect(|_| (self.answered, self.progress) = (0, 0.0))
     }
 }

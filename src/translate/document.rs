@@ -26,9 +26,8 @@ pub struct OpenDocument {
     /// That of the first of them.
     address: Address,
     open_weight: usize,
-    /// Where the last segment to start lies in the source, and how many have ended.
+    /// Where the last segment to start lies in the source.
     started_bytes: usize,
-    ended_segments: usize,
     last_tag: Option<String>,
     /// The best translation so far, and then the alternatives.
     drafts: Vec<Draft>,
@@ -55,7 +54,6 @@ impl OpenDocument {
             address: Address { document: number, ..Address::default() },
             open_weight: 0,
             started_bytes: 0,
-            ended_segments: 0,
             last_tag: None,
             drafts: vec![Draft::default()],
             tally: Tally::default(),
@@ -82,10 +80,9 @@ impl OpenDocument {
         self.layout.source().len()
     }
 
-    /// About what share of it is translated.
-    pub fn progress(&self) -> f32 {
-        let started = if self.is_all_started() { 1.0 } else { self.started_bytes as f32 / self.source_bytes() as f32 };
-        started * self.ended_segments as f32 / (self.address.segment + self.open.len()).max(1) as f32
+    /// About what share of it is started.
+    pub fn started_share(&self) -> f32 {
+        if self.is_all_started() { 1.0 } else { self.started_bytes as f32 / self.source_bytes() as f32 }
     }
 
     /// Starts the next segment, which asks for its sentences.
@@ -108,9 +105,7 @@ impl OpenDocument {
     }
 
     fn advance(&mut self, index: usize, sentences: &mut Sentences) -> Result<()> {
-        let was_open = self.open[index].written.is_none();
         self.open[index].advance(&self.layout, sentences)?;
-        self.ended_segments += usize::from(was_open && self.open[index].written.is_some());
         while let Some(open) = self.open.pop_front_if(|open| open.written.is_some()) {
             self.open_weight -= open.weight();
             self.address.segment += 1;

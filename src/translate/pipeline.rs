@@ -104,9 +104,9 @@ impl Pipeline {
         }
     }
 
-    /// The share of the oldest document that is done.
-    pub fn progress(&self) -> f32 {
-        self.documents.front().and_then(|first| first.as_ref().ok()).map_or(0.0, OpenDocument::progress)
+    /// The share of the oldest document that is started.
+    pub fn started_share(&self) -> f32 {
+        self.documents.front().and_then(|first| first.as_ref().ok()).map_or(0.0, OpenDocument::started_share)
     }
 
     /// The oldest document, if it is finished.

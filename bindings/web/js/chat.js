@@ -1,7 +1,7 @@
-import { expectText } from "./error.js";
+import { expectText, ShadelateError } from "./error.js";
 import { Loaded } from "./loaded.js";
 import { Runner } from "./runner.js";
-import { notify, toJson } from "./runtime.js";
+import { either, notify, toJson } from "./runtime.js";
 
 /** @import { CallOptions, Generated, LoadOptions, Search } from "./types.js" */
 
@@ -39,25 +39,29 @@ export class Chat extends Loaded {
   }
 
   /**
-   * The answer piece by piece, for `for await`. Leaving the loop early aborts it.
+   * The answer piece by piece, for `for await`. Leaving the loop early aborts it. The model does not wait for
+   * the loop, and an answer that it has already finished stays in the conversation.
    * @param {string} message
    * @param {CallOptions} [options]
    * @returns {AsyncGenerator<string, void>}
    */
   async *stream(message, { signal, ...search } = {}) {
+    if ("onText" in search) throw new ShadelateError("Options", "`onText` is an option of `send`");
     const leaving = new AbortController();
-    const either = AbortSignal.any(signal ? [leaving.signal, signal] : [leaving.signal]);
     const pieces = new ReadableStream({
       start: (controller) => {
         const onText = (/** @type {string} */ text) => controller.enqueue(text);
-        this.send(message, { ...search, signal: either, onText }).then(
+        this.send(message, { ...search, signal: either(leaving.signal, signal), onText }).then(
           () => controller.close(),
           (error) => controller.error(error),
         );
       },
     }).getReader();
     try {
-      for (let piece = await pieces.read(); !piece.done; piece = await pieces.read()) yield piece.value;
+      for (let piece = await pieces.read(); !piece.done; piece = await pieces.read()) {
+        signal?.throwIfAborted();
+        yield piece.value;
+      }
     } finally {
       leaving.abort();
     }

@@ -1,6 +1,6 @@
 // One file over HTTP, which survives a network's passing faults.
 
-import { abortable } from "./runtime.js";
+import { abortable, either } from "./runtime.js";
 
 const TRIES = 4;
 /** A connection that is silent for so long counts as broken. */
@@ -59,7 +59,7 @@ export class Download {
     for (let tries = 1; ; tries++) {
       this.close();
       this.#connection = new AbortController();
-      const signal = AbortSignal.any([this.#connection.signal, ...(this.#signal ? [this.#signal] : [])]);
+      const signal = either(this.#connection.signal, this.#signal);
       try {
         const asked = fetch(this.#url, { headers, signal, cache: "no-store" });
         const response = await within(asked, isHasty ? HASTY_MILLISECONDS : PATIENCE_MILLISECONDS);

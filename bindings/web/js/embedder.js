@@ -1,4 +1,4 @@
-import { expectText } from "./error.js";
+import { expectText, ShadelateError } from "./error.js";
 import { Loaded } from "./loaded.js";
 import { Runner } from "./runner.js";
 
@@ -43,7 +43,8 @@ export class Embedder extends Loaded {
    * @param {{ signal?: AbortSignal }} [options]
    * @returns {Promise<Float32Array | Float32Array[]>}
    */
-  async embed(text, { signal } = {}) {
+  async embed(text, { signal, ...others } = {}) {
+    for (const name in others) throw new ShadelateError("Options", `there is no option \`${name}\` here`);
     const texts = Array.isArray(text) ? [...text] : [text];
     texts.forEach(expectText);
     const vectors = await this.#runner.call((model) => model.embed(texts), signal);

@@ -3,7 +3,7 @@
 import { cacheFiles, LoadOptions, Model, restoreCacheFiles } from "./core/core.js";
 import { openDevice } from "./device.js";
 import { ShadelateError } from "./error.js";
-import { abortable, drive, inCore, notify, start, toJson } from "./runtime.js";
+import { abortable, checkedSignal, drive, either, inCore, notify, start, toJson } from "./runtime.js";
 import { Store } from "./store.js";
 
 /** @import { OpenDevice, Task } from "./core/core.js" */
@@ -42,9 +42,9 @@ export class Runner {
   static async load(task, options) {
     if (typeof options !== "object") throw new ShadelateError("Options", "the options must be an object");
     const { device, hub, token, signal, onProgress, glossary, ...rest } = options ?? {};
-    await abortable(start(), signal);
+    await abortable(start(), checkedSignal(signal));
     const file = glossary instanceof Blob ? new Uint8Array(await glossary.arrayBuffer()) : undefined;
-    const checked = inCore(() => new LoadOptions(toJson(file ? rest : { ...rest, glossary }), file));
+    const checked = inCore(() => new LoadOptions(task, toJson({ ...rest, glossary: file ? null : glossary }), file));
     const runner = new Runner(task, checked, { device, hub, token });
     await runner.#load({ signal, onProgress });
     return runner;
@@ -89,7 +89,7 @@ export class Runner {
    * @param {AbortSignal} [own]
    */
   call(begin, own) {
-    const signal = AbortSignal.any(own ? [this.#disposal.signal, own] : [this.#disposal.signal]);
+    const signal = either(this.#disposal.signal, own);
     const attempt = async () => {
       const model = this.#loaded?.model ?? (await this.#load({ signal }));
       signal.throwIfAborted();

@@ -29,6 +29,20 @@ async function giveTurn() {
   lastTurn = performance.now();
 }
 
+/** @param {AbortSignal} [signal] */
+export function checkedSignal(signal) {
+  if (!signal || signal instanceof AbortSignal) return signal;
+  throw new ShadelateError("Options", "the option `signal` must be an AbortSignal, such as a controller's `signal`");
+}
+
+/**
+ * @param {AbortSignal} own
+ * @param {AbortSignal} [users]
+ */
+export function either(own, users) {
+  return AbortSignal.any([own, checkedSignal(users) ?? own]);
+}
+
 /**
  * Settles as the promise does, unless the signal comes first.
  * @template T
@@ -103,12 +117,15 @@ export function notify(callback, value) {
 }
 
 /**
- * Options as the module reads them. JSON would turn a number that is not finite into nothing.
+ * Options as the module reads them. JSON would drop a function, or a number that is not finite, unnoticed.
  * @param {object} options
  */
 export function toJson(options) {
   return JSON.stringify(options, (_, value) => {
     if (value instanceof Map) return Object.fromEntries(value);
+    if (value instanceof RegExp) return value.ignoreCase ? `(?i)${value.source}` : value.source;
+    if (typeof value === "bigint") return Number(value);
+    if (typeof value === "function") return { function: value.name };
     return typeof value === "number" && !Number.isFinite(value) ? String(value) : value;
   });
 }

@@ -66,10 +66,10 @@ export class Store {
 
   /** @param {string} model */
   #folderOf(model) {
-    const hub = (this.options.hub ?? "https://huggingface.co").replace(/\/+$/, "");
+    const hub = String(this.options.hub ?? "https://huggingface.co").replace(/\/+$/, "");
     const address = HUB_ID.test(model) ? `${hub}/${model}/resolve/main` : model;
-    const url =
-      /^(https?:|\.{0,2}\/)/i.test(address) && URL.canParse(address, location.href) && new URL(address, location.href);
+    const base = location.protocol === "blob:" ? location.origin : location.href;
+    const url = /^(https?:|\.{0,2}\/)/i.test(address) && URL.canParse(address, base) && new URL(address, base);
     if (!url || url.search || url.hash) {
       throw new ShadelateError("Options", `${address} is neither a hub id nor a folder's URL`);
     }

@@ -2,7 +2,7 @@ import * as core from "./core/core.js";
 import { expectText, fromCore, ShadelateError } from "./error.js";
 import { Loaded } from "./loaded.js";
 import { Runner } from "./runner.js";
-import { inCore, notify, start, toJson } from "./runtime.js";
+import { checkedSignal, inCore, notify, start, toJson } from "./runtime.js";
 
 /** @import { CallOptions, Generated, TranslatorOptions } from "./types.js" */
 
@@ -116,7 +116,7 @@ export class Translator extends Loaded {
    */
   #call(sources, options, search, signal) {
     return new Promise((resolve, reject) => {
-      signal?.throwIfAborted();
+      checkedSignal(signal)?.throwIfAborted();
       if (sources.length === 0) return resolve([]);
       const abort = () => call.end(signal?.reason);
       /** @type {Call} */

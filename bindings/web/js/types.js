@@ -34,7 +34,7 @@
  * @property {"f32" | "f16" | "int8"} [precision] How far the weights are rounded. By default they are not.
  * @property {number} [batch] The most sentences in flight.
  * @property {number} [memory] The most bytes for the KV cache.
- * @property {string} [hub] The address of a mirror of the Hugging Face Hub.
+ * @property {string | URL} [hub] The address of a mirror of the Hugging Face Hub.
  * @property {string} [token] An access token. It is sent only to the hub.
  * @property {(progress: Progress) => void} [onProgress]
  * @property {AbortSignal} [signal] Stops the loading.
@@ -46,7 +46,8 @@
  * @property {string} [to] The target language's code.
  * @property {boolean} [raw] Makes each line one model input, with none of the text handling.
  * @property {Record<string, string> | Map<string, string> | Blob} [glossary] Forced terms, or a CSV or TSV file of them.
- * @property {string[]} [protect] Regular expressions, in Rust's syntax, for more text to keep as it is.
+ * @property {string} [encoding] That of a glossary's file with no byte order mark. By default, UTF-8.
+ * @property {(string | RegExp)[]} [protect] Regular expressions, as Rust reads them, for more text to keep as it is.
  * @property {boolean} [alignment] Gives each result its sentences, with their words linked.
  */
 

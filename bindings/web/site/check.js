@@ -63,3 +63,7 @@ stop.addEventListener("click", () => {
   showDone("Stopped.");
 });
 copyOnClick(copy, report);
+if (!("gpu" in navigator)) {
+  device.value = "cpu";
+  showDone("This browser has no WebGPU, so only the CPU can be checked.");
+}

@@ -205,7 +205,13 @@ kernel.addEventListener("change", () => openKernel().catch(showError));
 window.addEventListener("hashchange", () => showKernelOfAddress().catch(showError));
 file.addEventListener("change", openFile);
 byId("run", HTMLElement).addEventListener("click", run);
-byId("revert", HTMLElement).addEventListener("click", () => editor.replace(builtIn[file.value]));
+byId("revert", HTMLElement).addEventListener("click", () => {
+  interrupt();
+  editor.replace(builtIn[file.value]);
+  clearSections("Not run yet.");
+  markFaults();
+  showDone("");
+});
 stop.addEventListener("click", () => {
   interrupt();
   showDone("Stopped.");

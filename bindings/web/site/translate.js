@@ -9,6 +9,7 @@ const TYPING_MILLISECONDS = 400;
 const [from, to, device, precision] = ["from", "to", "device", "precision"].map((id) => byId(id, HTMLSelectElement));
 const [model, files] = ["model", "files"].map((id) => byId(id, HTMLInputElement));
 const [doubts, results] = ["doubts", "results"].map((id) => byId(id, HTMLElement));
+const encoding = byId("encoding", HTMLSelectElement);
 const settings = [from, to, device, precision, model];
 const background = new Background();
 
@@ -19,6 +20,8 @@ let latest = 0;
 let timer = 0;
 /** Files go one after another, and the text waits for them. */
 let fileWork = Promise.resolve();
+let filesLeft = 0;
+let isTextWaiting = false;
 let fileBatch = new AbortController();
 
 function options() {
@@ -32,11 +35,13 @@ function options() {
  * @param {() => boolean} isWanted
  */
 async function translate(options, document, isWanted) {
+  if (options.from === options.to) throw new Error("choose two different languages");
+  const name = typeof document === "string" ? "" : ` ${document.name}`;
   let isOver = false;
   const onProgress = (/** @type {Progress | number} */ progress) => {
     if (isOver || !isWanted()) return;
     if (typeof progress === "number") {
-      return showBusy(`Translating${typeof document === "string" ? "" : ` ${document.name}`}…`, progress || undefined);
+      return showBusy(`Translating${name}…${isTextWaiting ? " Your text is next." : ""}`, progress || undefined);
     }
     const { stage, model, done, total } = progress;
     if (stage === "test") return showBusy("Testing this GPU, which is done only once…");
@@ -45,10 +50,27 @@ async function translate(options, document, isWanted) {
   };
   showBusy(isLive ? "Translating…" : "Looking for a model…");
   try {
-    return await background.run((api) => api.translate(options, document, proxy(onProgress)));
+    return await background.run((api) => api.translate(options, document, encoding.value, proxy(onProgress)));
   } finally {
     isOver = true;
   }
+}
+
+/**
+ * Files that are still at work keep the line of status.
+ * @type {typeof showDone}
+ */
+function report(text, mood) {
+  if (filesLeft === 0) showDone(text, mood);
+}
+
+/**
+ * The library's list of the models that it tried is for developers.
+ * @param {unknown} error
+ */
+function explain(error) {
+  const pair = inWords(error).match(/^No model for this language pair, [^.;]*/)?.[0];
+  return pair ? `${pair}. Under Settings, you can name a multilingual model.` : inWords(error);
 }
 
 /** @param {Doubt[]} all */
@@ -59,7 +81,7 @@ function listDoubts(all) {
 /** @param {{ model: string, device: string, seconds: number }} result */
 function showFinished({ model, device, seconds }) {
   isLive = true;
-  showDone(`Translated in ${seconds.toFixed(1)} s by ${model}, on ${device === "CPU" ? "the CPU" : device}.`);
+  report(`Translated in ${seconds.toFixed(1)} s by ${model}, on ${device === "CPU" ? "the CPU" : device}.`);
 }
 
 /** What is shown no longer belongs to the text or the settings. */
@@ -72,7 +94,9 @@ function outdate() {
 async function translateText() {
   const request = outdate();
   const isWanted = () => request === latest;
+  isTextWaiting = filesLeft > 0;
   await fileWork;
+  isTextWaiting = false;
   if (!isWanted()) return;
   try {
     await background.run((api) => api.abort());
@@ -84,9 +108,9 @@ async function translateText() {
     showTranslation(result?.text ?? "", result?.sentences);
     doubts.replaceChildren(...listDoubts(result?.doubts ?? []));
     if (result) showFinished(result);
-    else showDone("Type or paste some text.");
+    else report("Type or paste some text.");
   } catch (error) {
-    if (isWanted() && !isAbort(error)) showDone(inWords(error), "failed");
+    if (isWanted() && !isAbort(error)) report(explain(error), "failed");
   }
 }
 
@@ -96,6 +120,7 @@ function translateFiles(all) {
   for (const file of all) {
     const item = element("li", {}, `${file.name}: waiting`);
     results.append(item);
+    filesLeft++;
     fileWork = fileWork.then(async () => {
       try {
         signal.throwIfAborted();
@@ -105,11 +130,13 @@ function translateFiles(all) {
         const href = URL.createObjectURL(new Blob([result.text], { type: "application/octet-stream" }));
         item.replaceChildren(element("a", { href, download }, `Save ${download}`));
         item.append(element("ul", { className: "quiet" }, ...listDoubts(result.doubts)));
+        filesLeft--;
         showFinished(result);
       } catch (error) {
+        filesLeft--;
         if (signal.aborted || isAbort(error)) return item.replaceChildren(`${file.name}: stopped`);
-        item.replaceChildren(element("span", { className: "failed" }, `${file.name}: ${inWords(error)}`));
-        showDone(inWords(error), "failed");
+        item.replaceChildren(element("span", { className: "failed" }, `${file.name}: ${explain(error)}`));
+        report(explain(error), "failed");
       }
     });
   }
@@ -119,9 +146,11 @@ function onSettings() {
   const chosen = settings.filter((it) => it !== model).map(({ id, value }) => [id, value]);
   history.replaceState(null, "", `?${new URLSearchParams(chosen)}`);
   source.lang = from.value;
+  const wasAtWork = isLive || !stop.hidden;
   isLive = false;
+  if (wasAtWork && source.value.trim()) return translateText();
   outdate();
-  fileWork.then(() => background.run((api) => api.stop())).then(() => showDone(""));
+  report("");
 }
 
 byId("translate", HTMLElement).addEventListener("click", translateText);
@@ -161,7 +190,7 @@ document.addEventListener("drop", (event) => {
 });
 byId("forget", HTMLElement).addEventListener("click", async () => {
   await background.run((api) => api.clearCache());
-  showDone("The kept models are deleted.");
+  if (stop.hidden) showDone("The kept models are deleted.");
 });
 copyOnClick(byId("copy", HTMLButtonElement), target);
 

@@ -60,15 +60,16 @@ const api = {
   /**
    * @param {TranslatorOptions} options
    * @param {string | File} document
+   * @param {string} encoding
    * @param {(progress: Progress | number) => void} onProgress
    */
-  async translate(options, document, onProgress) {
+  async translate(options, document, encoding, onProgress) {
     const { signal } = calls;
     onLoading = onProgress;
     const translator = await translatorFor(options);
     onProgress(0);
     const start = performance.now();
-    const { text, sentences, doubts } = await translator.translateDocument(document, { signal, onProgress });
+    const { text, sentences, doubts } = await translator.translateDocument(document, { encoding, signal, onProgress });
     const [{ model, device }, seconds] = [translator, (performance.now() - start) / 1000];
     return { text, sentences: typeof document === "string" ? sentences : [], doubts, model, device, seconds };
   },

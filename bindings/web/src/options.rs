@@ -6,6 +6,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use shadelate::{EarlyStopping, Error, Glossary, Options, Result, Search};
 
+const WHOLE: &str = "a whole number that is not negative";
+
 /// The options that have not been taken yet.
 struct Given(Map<String, Value>);
 
@@ -16,17 +18,24 @@ impl Given {
 
     fn take<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>> {
         let value = self.0.remove(name).unwrap_or_default();
-        serde_json::from_value(value).map_err(|error| Error::Options(format!("the option `{name}`: {error}")))
+        serde_json::from_value(value).map_err(|error| {
+            let cause = error.to_string().replace("usize", WHOLE).replace("u64", WHOLE).replace("f32", "a number");
+            Error::Options(format!("the option `{name}`: {cause}"))
+        })
     }
 
-    /// The search settings, which must be all that is left.
-    fn finish(mut self) -> Result<Options> {
+    /// Nothing may be left.
+    fn finish(self) -> Result<()> {
+        self.0.keys().next().map_or(Ok(()), |name| Err(Error::Options(format!("there is no option `{name}` here"))))
+    }
+
+    fn search(&mut self) -> Result<Options> {
         let early_stopping = match self.take("earlyStopping")? {
             None => None,
             Some(Value::String(name)) => Some(name.parse::<EarlyStopping>()?),
             Some(other) => Some(other.to_string().parse()?),
         };
-        let options = Options {
+        Ok(Options {
             beams: self.take("beams")?,
             min_tokens: self.take("minTokens")?,
             max_tokens: self.take("maxTokens")?,
@@ -41,22 +50,35 @@ impl Given {
             n_best: self.take("nBest")?,
             prefix: self.take("prefix")?,
             ..Options::default()
-        };
-        self.0
-            .keys()
-            .next()
-            .map_or(Ok(options), |name| Err(Error::Options(format!("there is no option `{name}` here"))))
+        })
     }
-}
 
-/// Those of one call.
-pub fn search(json: &str) -> Result<Search> {
-    Ok(Given::parse(json)?.finish()?.search())
+    /// A glossary is among these as an object, or is the bytes of a table.
+    fn text_handling(&mut self, glossary_file: Option<&[u8]>, rest: Options) -> Result<Options> {
+        let in_glossary = |error| Error::Options(format!("the glossary: {error}"));
+        let encoding = self.take::<String>("encoding")?.unwrap_or("utf-8".into());
+        let read = glossary_file.map(|bytes| Glossary::read(bytes, &encoding));
+        let mut glossary = read.transpose().map_err(in_glossary)?.unwrap_or_default();
+        for (term, translation) in self.take::<BTreeMap<String, String>>("glossary")?.unwrap_or_default() {
+            glossary.add(&term, &translation).map_err(in_glossary)?;
+        }
+        Ok(Options {
+            from: self.take("from")?,
+            to: self.take("to")?,
+            raw: self.take("raw")?.unwrap_or_default(),
+            protect: self.take("protect")?.unwrap_or_default(),
+            alignment: self.take("alignment")?.unwrap_or_default(),
+            glossary,
+            ..rest
+        })
+    }
 }
 
 /// A call's settings, and for the rest those that the model was loaded with.
 pub fn search_over(json: &str, loaded: &Search) -> Result<Search> {
-    let own = search(json)?;
+    let mut given = Given::parse(json)?;
+    let own = given.search()?;
+    given.finish()?;
     Ok(Search {
         beams: own.beams.or(loaded.beams),
         min_tokens: own.min_tokens.or(loaded.min_tokens),
@@ -74,27 +96,20 @@ pub fn search_over(json: &str, loaded: &Search) -> Result<Search> {
     })
 }
 
-/// Those of loading. A glossary is among them as an object, or is the bytes of a table.
-pub fn load(json: &str, glossary_file: Option<&[u8]>) -> Result<Options> {
+/// Those of loading. `task` is the name of a class.
+pub fn load(task: &str, json: &str, glossary_file: Option<&[u8]>) -> Result<Options> {
     let mut given = Given::parse(json)?;
-    let in_glossary = |error| Error::Options(format!("the glossary: {error}"));
-    let mut glossary =
-        glossary_file.map(|bytes| Glossary::read(bytes, "utf-8")).transpose().map_err(in_glossary)?.unwrap_or_default();
-    for (term, translation) in given.take::<BTreeMap<String, String>>("glossary")?.unwrap_or_default() {
-        glossary.add(&term, &translation).map_err(in_glossary)?;
-    }
-    Ok(Options {
-        from: given.take("from")?,
-        to: given.take("to")?,
+    let own = match task {
+        "Translator" => given.search().and_then(|search| given.text_handling(glossary_file, search))?,
+        "Chat" => Options { system: given.take("system")?, ..given.search()? },
+        _ => Options { raw: given.take("raw")?.unwrap_or_default(), ..Options::default() },
+    };
+    let options = Options {
         model: given.take("model")?,
         precision: given.take::<String>("precision")?.map(|name| name.parse()).transpose()?.unwrap_or_default(),
-        system: given.take("system")?,
         batch: given.take("batch")?,
         memory: given.take("memory")?,
-        raw: given.take("raw")?.unwrap_or_default(),
-        protect: given.take("protect")?.unwrap_or_default(),
-        alignment: given.take("alignment")?.unwrap_or_default(),
-        glossary,
-        ..given.finish()?
-    })
+        ..own
+    };
+    given.finish().map(|()| options)
 }

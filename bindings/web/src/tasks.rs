@@ -113,8 +113,8 @@ pub struct LoadOptions(Options);
 #[wasm_bindgen]
 impl LoadOptions {
     #[wasm_bindgen(constructor)]
-    pub fn new(json: &str, glossary_file: Option<Vec<u8>>) -> Result<Self, JsValue> {
-        options::load(json, glossary_file.as_deref()).map(Self).map_err(thrown)
+    pub fn new(task: &str, json: &str, glossary_file: Option<Vec<u8>>) -> Result<Self, JsValue> {
+        options::load(task, json, glossary_file.as_deref()).map(Self).map_err(thrown)
     }
 }
 

@@ -1,7 +1,7 @@
 // Headless Chromium, and a server on this machine for the package, the site and a mock of the hub.
 
 import { execFileSync } from "node:child_process";
-import { createReadStream, mkdtempSync, readFileSync, rmSync, statSync } from "node:fs";
+import { createReadStream, existsSync, mkdtempSync, readFileSync, rmSync, statSync } from "node:fs";
 import { createServer } from "node:http";
 import { homedir, tmpdir } from "node:os";
 import { extname, join } from "node:path";
@@ -70,9 +70,9 @@ export class Server {
       this.requests.push({ path, headers: request.headers });
       if (this.interfere({ path, file, request, reply })) return;
     }
-    const found = file && statSync(file, { throwIfNoEntry: false });
+    const found = file && existsSync(file) && statSync(file);
     // The hub does not say whether a repository is missing or private.
-    if (!found?.isFile()) return reply.writeHead(!start && path.startsWith("/hub/") ? 401 : 404).end();
+    if (!found || found.isDirectory()) return reply.writeHead(!start && path.startsWith("/hub/") ? 401 : 404).end();
     const offset = Number(request.headers.range?.match(/^bytes=(\d+)-$/)?.[1] ?? 0);
     reply.writeHead(offset ? 206 : 200, {
       "Content-Type": TYPES[extname(path)] ?? (path.endsWith("/") ? "text/html" : "application/octet-stream"),

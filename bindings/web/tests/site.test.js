@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, afterEach, beforeEach, test } from "node:test";
-import { command, FIXTURES, launch, Server } from "./harness.js";
+import { command, FIXTURES, launch, ROOT, Server } from "./harness.js";
 
 const [server, browser] = await Promise.all([
   Server.start(),
@@ -61,6 +61,11 @@ test("text is translated as it is typed, stays text, and has its words linked", 
   await page.keyboard.press("Tab");
   await page.keyboard.press("Enter");
   assert.equal(await clipboard(), await page.textContent("#target"));
+
+  await page.selectOption("#precision", "int8");
+  await page.locator("#target:not(.stale)").waitFor();
+  await page.selectOption("#to", "en");
+  await status("two different languages");
 });
 
 test("files are translated, and one that cannot be is named", async () => {
@@ -72,6 +77,11 @@ test("files are translated, and one that cannot be is named", async () => {
   assert.equal(download.suggestedFilename(), "page.fr.html");
   assert.equal(readFileSync(await download.path(), "utf8"), native(html, "--format", "html"));
   assert.match(await page.textContent("#results .failed"), /^<b>a\.yaml: .*YAML/);
+
+  await page.selectOption("#encoding", "windows-1252");
+  await page.setInputFiles("#files", { ...file("old.txt", ""), buffer: Buffer.from("a caf\xe9 dog\n", "latin1") });
+  const [old] = await Promise.all([page.waitForEvent("download"), page.press("text=old.fr.txt", "Enter")]);
+  assert.equal(readFileSync(await old.path(), "utf8"), native("a café dog\n"));
 });
 
 test("a model that cannot be had gives a message, and a download can be stopped", async () => {
@@ -93,6 +103,15 @@ test("the lab finds an exercise's race, and times an edited kernel beside the bu
   assert.match(await page.textContent("#sanitized"), /race/i);
   await page.locator("#sanitized .place").first().press("Enter");
   assert.ok((await page.locator(".cm-focused .cm-lintRange-error").count()) > 0);
+
+  const exercise = readFileSync(join(ROOT, "shaders/course/exercise_1.wgsl"), "utf8");
+  await page.fill(
+    ".cm-content",
+    exercise.replace("return parts[0];", "let all = parts[0]; workgroupBarrier(); return all;"),
+  );
+  await page.press("#run", "Enter");
+  await status("It passes. ");
+  assert.match(await page.textContent("#timed"), /softmax, built in.*exercise_1, yours/);
 
   await page.selectOption("#kernel", "residual");
   await page.locator("#file option", { hasText: "stages/residual" }).waitFor({ state: "attached" });

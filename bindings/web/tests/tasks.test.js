@@ -92,6 +92,13 @@ for (const device of ["cpu", "gpu"]) {
         await failure(chat.send("a bird", { signal: stop.signal, onText: () => stop.abort() }));
         const second = await chat.send("a cat");
         await chat.reset();
+        // A slow reader is stopped too, though the model has finished.
+        const late = new AbortController();
+        const slow = chat.stream("a bird", { signal: late.signal });
+        await slow.next();
+        await chat.reset();
+        late.abort();
+        if (!(await failure(slow.next())).startsWith("AbortError")) throw new Error("the stream went on");
         await chat.send("a dog");
         return [pieces, second, await chat.send("a cat")];
       }, device);
@@ -160,6 +167,15 @@ test("bad input gets a clear error, and the translator goes on", async () => {
   const outcomes = await withTranslator({}, () => {
     const load = (options) => shadelate.Translator.load({ model: "/fixtures/marian-relu", ...options });
     const calls = [
+      load({ onprogress() {} }),
+      load({ system: "a dog" }),
+      load({ hub: new URL("/hub", location), protect: [/d.g/i], seed: 5n }),
+      load({
+        glossary: new Blob([Uint8Array.from("dog,b\xeate", (it) => it.charCodeAt(0))]),
+        encoding: "windows-1252",
+      }),
+      translator.translate("a dog", { signal: new AbortController() }),
+      translator.translate("a dog", { beams: 2.5 }),
       load({ beam: 2 }),
       load({ beams: "2" }),
       load({ device: "webgpu" }),
@@ -177,6 +193,12 @@ test("bad input gets a clear error, and the translator goes on", async () => {
     return Promise.all(calls.map(failure));
   });
   const expected = [
+    /^Options: .*`onprogress`/,
+    /^Options: .*`system`/,
+    /^no error$/,
+    /^no error$/,
+    /^Options: .*AbortSignal/,
+    /^Options: .*whole number/,
     /^Options: .*`beam`/,
     /^Options: .*`beams`/,
     /^Options: .*auto, gpu and cpu/,

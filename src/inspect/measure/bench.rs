@@ -98,7 +98,9 @@ impl Bench {
         let (mut name, mut entrants) = (String::new(), Vec::new());
         for check in checks {
             let (case, has_changed) = (check.typical_case(size)?, check.has_changed(gpu.target()));
-            let original = Check::of(built_in.target()).into_iter().find(|other| other.name == check.name);
+            // An exercise is broken as it is built in, so its solution is timed beside the op's own kernel.
+            let is_original = |other: &Check| other.name == check.name && !other.is_exercise();
+            let original = Check::of(built_in.target()).into_iter().find(is_original);
             let (label, rival) = match original {
                 Some(original) => (original.name.clone(), original.aim_gpu(built_in)),
                 None => (built_in.target().kernel_name(&case.graph, case.op(), case.rows), built_in.clone()),
