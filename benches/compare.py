@@ -187,7 +187,9 @@ def main() -> None:
     if not hardware:
         print("There is no hardware GPU, so every row ran on the CPU's cores.")
     if args.generated:
-        print("The models have the real shapes and random weights. Each figure is of one run, and needs a quiet machine.")
+        print(
+            "The models have the real shapes and random weights. Each figure is of one run, and needs a quiet machine."
+        )
     with tempfile.TemporaryDirectory() as scratch:
         runner = Runner(shadelate, Path(scratch), deadline)
         subjects = generated(Path(scratch)) if args.generated else published(args.text)
