@@ -16,6 +16,7 @@
 //! Those tasks block, but for their methods that end in `_async`. A [`Session`] never does. [`Executor`] runs a graph of your own.
 
 #![cfg_attr(not(any(test, feature = "cli", target_family = "wasm")), warn(unused_crate_dependencies))]
+#![cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync, reason = "elsewhere they cross threads"))]
 
 // In the order of dependence: each module imports only from those above it.
 

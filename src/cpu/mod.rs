@@ -7,6 +7,7 @@ mod attention;
 mod attention_decode;
 mod attention_shared;
 mod cache;
+mod destination;
 mod layers;
 mod matmul;
 mod matrix;

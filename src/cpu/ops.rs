@@ -3,8 +3,10 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::{
-    attention, attention_decode, attention_shared, cache, layers,
-    matmul::{Combine, Destination, Inputs, Product, matmul},
+    attention, attention_decode, attention_shared, cache,
+    destination::{Combine, Destination},
+    layers,
+    matmul::{Inputs, Product, matmul},
     memory::Memory,
     ranking, sampling,
     team::{Parts, Team},

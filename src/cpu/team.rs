@@ -127,7 +127,9 @@ impl Team {
             self.helpers.iter().take(count - 1).for_each(|helper| helper.thread().unpark());
         }
         board.work();
-        while board.unfinished.load(Acquire) > 0 && !spin(|| board.unfinished.load(Acquire) == 0) {}
+        while board.unfinished.load(Acquire) > 0 {
+            spin(|| board.unfinished.load(Acquire) == 0);
+        }
         let panic = board.panic.lock().expect("nothing panics with it").take();
         if let Some(panic) = panic {
             resume_unwind(panic);
