@@ -10,8 +10,14 @@ const SLICE_MILLISECONDS = 12;
 let started;
 let lastTurn = 0;
 
+/** Vite's development server moves a package's scripts, and leaves its WebAssembly where it was installed. */
+function movedModule() {
+  const [modules, moved] = import.meta.url.split("/.vite/deps/");
+  return moved ? { module_or_path: `${modules}/shadelate/core/core_bg.wasm` } : undefined;
+}
+
 export function start() {
-  started ??= init().catch((cause) => {
+  started ??= init(movedModule()).catch((cause) => {
     started = undefined;
     throw new ShadelateError("Download", `cannot load shadelate's WebAssembly: ${cause.message}`, { cause });
   });
