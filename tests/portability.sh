@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the kernel checks on other drivers and another compiler. It needs Debian, micromamba and npm.
-# --all adds SwiftShader without a browser. The browser's tests run the checks on that driver too.
+# --all adds lavapipe within WebGPU's defaults, which Dawn's run is too, and SwiftShader, which the browser's tests use.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -16,8 +16,8 @@ brief() { "$@" --no-sanitize | grep -v 'e-[0-9]*$'; }
 brief env WGPU_BACKEND=gl $shadelate check &
 opengl=$!
 brief env WGPU_BACKEND=vulkan $shadelate check --device llvmpipe
-brief tests/current-lavapipe.sh $shadelate check --portable
 if [ "${1:-}" = --all ]; then
+  brief tests/current-lavapipe.sh $shadelate check --portable
   swiftshader=VK_ICD_FILENAMES=/usr/lib/chromium/vk_swiftshader_icd.json
   brief env $swiftshader $shadelate check --device swiftshader
   brief env $swiftshader $shadelate check --device swiftshader --runtime-checks

@@ -8,6 +8,12 @@ cd "$(dirname "$0")"
 cargo test --locked --no-run --package shadelate
 ./site.sh --build
 npx tsc --project site
-[ $# -gt 0 ] || set -- tests/*.test.js
-# A software adapter compiles its shaders on one core, so two browsers run at once.
-node --test --test-concurrency=2 --test-reporter=spec "$@"
+run() { node --test --test-concurrency=1 --test-reporter=spec "$@"; }
+if [ $# -gt 0 ]; then
+  run "$@"
+  exit
+fi
+# A software adapter compiles its shaders on one core, so two browsers run at once, with about equal work.
+run tests/{kernels,package,site}.test.js &
+run tests/{downloads,published,tasks}.test.js || { wait; exit 1; }
+wait $!

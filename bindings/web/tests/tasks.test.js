@@ -26,9 +26,9 @@ async function withTranslator(options, work, argument, prepare) {
 for (const device of ["cpu", "gpu"]) {
   describe(device, () => {
     for (const [model, precision] of [
-      ["marian-relu", "f32"],
-      ["marian-relu", "int8"],
       ["marian-swish-separate-f16", "f16"],
+      // On the GPU each precision has its own shaders to compile, and the kernels' checks cover them.
+      ...(device === "cpu" ? ["f32", "int8"].map((precision) => ["marian-relu", precision]) : []),
     ]) {
       test(`${model} in ${precision} translates as the command does`, async () => {
         const work = async (lines) => [await translator.translate(lines), await translator.translate(lines.join("\n"))];
