@@ -129,7 +129,7 @@ export function notify(callback, value) {
 export function toJson(options) {
   return JSON.stringify(options, (_, value) => {
     if (value instanceof Map) return Object.fromEntries(value);
-    if (value instanceof RegExp) return value.ignoreCase ? `(?i)${value.source}` : value.source;
+    if (value instanceof RegExp) return `(?${value.flags.replace(/[^ims]/g, "")}:${value.source})`;
     if (typeof value === "bigint") return Number(value);
     if (typeof value === "function") return { function: value.name };
     return typeof value === "number" && !Number.isFinite(value) ? String(value) : value;

@@ -216,6 +216,11 @@ test("bad input gets a clear error, and the translator goes on", async () => {
   for (const [index, pattern] of expected.entries()) assert.match(outcomes[index], pattern);
 });
 
+test("a RegExp keeps the flags that change what it matches", async () => {
+  const work = async () => (await import("/pkg/runtime.js")).toJson([/d.g/, /d.g/gimsu]);
+  assert.equal(await withTranslator({}, work), '["(?:d.g)","(?ims:d.g)"]');
+});
+
 test("a disposed model ends its calls", async () => {
   const outcomes = await withTranslator({}, async () => {
     const running = failure(translator.translate(Array.from({ length: 50_000 }, (_, index) => `dog ${index}`)));
